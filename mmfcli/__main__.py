@@ -1,0 +1,3 @@
+from mmfcli.cli.process import main
+
+main()

@@ -1,0 +1,1 @@
+"""The factorization itself, on NumPy and SciPy arrays."""

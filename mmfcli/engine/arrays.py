@@ -1,0 +1,28 @@
+"""Names for the array types that the package passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+Matrix: TypeAlias = NDArray[Any] | sp.csr_array
+
+# Kernels index with unsigned integers, which spares Numba's test for negative indices.
+Index = np.uint32
+LARGEST_INDEX = 2**31 - 1
+
+
+def offsets(counts: Ints) -> Ints:
+    """Where each run starts, and where the last one ends, for runs of these lengths."""
+    bounds = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=bounds[1:])
+    return bounds
+
+
+def members(labels: Ints) -> tuple[Ints, Ints]:
+    """The indices sorted by label, and the offsets of each label's run."""
+    return np.argsort(labels, kind="stable").astype(Index), offsets(np.bincount(labels))

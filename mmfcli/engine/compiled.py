@@ -1,0 +1,86 @@
+"""Compiling kernels with Numba."""
+
+import logging
+import os
+import stat
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba.core import event
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Announcer(event.Listener):
+    """Logs the first compilation of one of our kernels, which would otherwise be an unexplained wait."""
+
+    told = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.told and started.data["dispatcher"].__module__.startswith("mmfcli"):
+            self.told = True
+            logging.getLogger("mmfcli").info("Compiling kernels for this machine; later runs skip this.")
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing to tell."""
+
+
+event.register("numba:compile", _Announcer())
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the machine code for later processes."""
+    options: dict[str, Any] = {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": {"reassoc", "contract", "nsz"},
+        "no_cfunc_wrapper": True,
+    }
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the installation nor the home folder is writable
+        return numba.njit(cache=_use_private_cache(), **options)(function)
+
+
+def inline(function: Function) -> Function:
+    """A part of a kernel that is too small to be worth a call."""
+    return numba.njit(inline="always")(function)  # type: ignore[return-value]
+
+
+@intrinsic
+def prefetch(context: Any, array: Any, index: Any) -> Any:
+    """In a kernel: start loading `array[index]`. An index past the end is harmless.
+
+    On large graphs without locality, kernels otherwise spend most of their time waiting for memory.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        view = context.make_array(array)(context, builder, arguments[0])
+        row = context.cast(builder, arguments[1], index, numba.intp)
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        offset = builder.mul(row, builder.extract_value(view.strides, 0))
+        address = builder.gep(builder.bitcast(view.data, pointer), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(call, [address, word(0), word(3), word(1)])  # to read, into all caches, as data
+
+    return numba.void(array, index), emit
+
+
+def _use_private_cache() -> bool:
+    """Point Numba at a temporary folder, if nobody else can put code into it."""
+    try:
+        folder = Path(tempfile.gettempdir(), f"mmfcli-cache-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+    except OSError:
+        return False
+    if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:
+        return False
+    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+    return True

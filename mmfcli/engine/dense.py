@@ -1,0 +1,152 @@
+"""The active rows of a dense matrix."""
+
+import numpy as np
+
+from mmfcli.engine.active import Outcome, Step, Survey, keep_largest
+from mmfcli.engine.arrays import Floats, Index, Ints
+from mmfcli.engine.compiled import kernel
+from mmfcli.engine.groups import Groups
+from mmfcli.engine.symmetry import mirror_upper
+from mmfcli.engine.threads import each, split
+
+# This many columns of a level are rotated at a time, so that they stay in cache.
+PANEL = 32
+
+
+class DenseActive:
+    """Wraps a C-ordered symmetric array, and never writes to it."""
+
+    breadth = 5
+
+    def __init__(self, array: Floats) -> None:
+        self.array = array
+        self.diagonal = array.diagonal().copy()
+        self.entries = array.size - len(array)
+
+    def survey(self, count: int) -> Survey:
+        n = len(self.array)
+        survey = Survey(np.empty(n), np.empty((n, count), Index), np.empty((n, count)))
+        # In a kernel, heavy rows have large entries everywhere, and would crowd out the similar ones.
+        scale = self.diagonal**-0.5 if self.diagonal.min() > 0 else np.ones(n)
+        split(survey_rows, (n, n // 8), self.array, scale, *survey)
+        return survey
+
+    def couplings(self, partners: Ints) -> tuple[Floats, Floats]:
+        n = len(self.array)
+        entries, products = np.empty(partners.shape), np.empty(partners.shape)
+        split(couple_rows, (n, n // 8), self.array, walk(partners), partners, entries, products)
+        return entries, products
+
+    def blocks(self, groups: Groups) -> tuple[Floats, Floats]:
+        inner, gram = np.zeros((2, len(groups), *[groups.sizes.max()] * 2))
+        for g, rows in enumerate(groups):
+            source, size = self.array[rows], len(rows)
+            inner[g, :size, :size], gram[g, :size, :size] = source[:, rows], source @ source.T
+        return inner, gram
+
+    def advance(self, step: Step, allowance: float) -> Outcome | None:
+        n = len(self.array)
+        panels = Groups.of(step.rotations, n).packed(PANEL)
+        turns = panels.matrices(step.rotations)
+        stays = np.ones(n, np.bool_)
+        stays[step.retired] = False
+        kept = panels.members[stays[panels.members]]
+        renumbered = np.full(n, -1)
+        renumbered[kept] = np.arange(len(kept))
+        after, diagonal = np.empty((len(kept), len(kept))), np.empty(n)
+
+        def rotate(rows: Ints) -> float:
+            source, lost = self.array[rows].T, 0.0
+            targets = rows[np.argsort(~stays[rows], kind="stable")]
+            for first in range(0, len(rows), PANEL):
+                part = targets[first : first + PANEL]
+                columns = source @ turns[part, : len(rows)].T
+                step.rotations.apply(columns)
+                lost += store_columns(columns, part, renumbered, after, diagonal)
+            return lost
+
+        discarded = sum(each(rotate, panels))
+        return Outcome(DenseActive(after), kept, diagonal[step.retired], discarded) if discarded <= allowance else None
+
+    def matrix(self, order: Ints) -> Floats:
+        return mirror_upper(self.array[np.ix_(order, order)])
+
+
+@kernel
+def survey_rows(
+    first: int, last: int, array: Floats, scale: Floats, energy: Floats, columns: Ints, values: Floats
+) -> None:
+    n = len(array)
+    for i in range(first, last):
+        for place in range(columns.shape[1]):
+            columns[i, place], values[i, place] = i, 0.0
+        total, floor = 0.0, 0.0
+        for start in range(0, n, 64):
+            # Most stretches hold no new largest entry, which a vectorized count finds out quickly.
+            stretch, own, larger = array[i, start : start + 64], i - start, 0
+            weights = scale[start : start + 64]
+            for c in range(len(stretch)):
+                value = 0.0 if c == own else stretch[c]
+                total += value * value
+                larger += abs(value) * weights[c] > floor
+            for c in range(len(stretch) if larger else 0):
+                if abs(stretch[c]) * weights[c] > floor and c != own:
+                    floor = keep_largest(columns, values, i, start + c, stretch[c] * weights[c])
+        energy[i] = total
+
+
+@kernel
+def walk(partners: Ints) -> Ints:
+    """The rows, depth first along their partners, so that a partner's row is likely to be in cache."""
+    n, width = partners.shape
+    order, stack, seen = np.empty(n, np.int64), np.empty(n * width + 1, np.int64), np.zeros(n, np.bool_)
+    count = 0
+    for start in range(n):
+        stack[0], depth = start, 1
+        while depth:
+            depth -= 1
+            i = stack[depth]
+            if not seen[i]:
+                seen[i], order[count] = True, i
+                count += 1
+                for place in range(width):
+                    stack[depth + place] = partners[i, width - 1 - place]
+                depth += width
+    return order
+
+
+@kernel
+def couple_rows(
+    first: int, last: int, array: Floats, order: Ints, partners: Ints, entries: Floats, products: Floats
+) -> None:
+    for i in order[first:last]:
+        for place in range(partners.shape[1]):
+            j, product = partners[i, place], 0.0
+            entries[i, place] = np.nan if j == i else array[i, j]
+            for c in range(0 if j == i else len(array)):
+                product += array[i, c] * array[j, c]
+            products[i, place] = product - array[i, j] * (array[i, i] + array[j, j])
+
+
+@kernel
+def store_columns(columns: Floats, names: Ints, renumbered: Ints, after: Floats, diagonal: Floats) -> float:
+    """Copy the leading columns, which stay, into `after`; return what the other columns discard."""
+    width, staying = len(names), 0
+    for c in range(width):
+        diagonal[names[c]] = columns[names[c], c]
+        if renumbered[names[c]] >= 0:
+            staying += 1
+        else:
+            columns[names[c], c] = 0.0
+    offset, lost = renumbered[names[0]], 0.0
+    for i in range(len(columns)):
+        dropped, total = columns[i, staying:], 0.0
+        for c in range(width - staying):
+            total += dropped[c] * dropped[c]
+        if renumbered[i] >= 0:
+            target = after[renumbered[i], offset:]
+            for c in range(staying):
+                target[c] = columns[i, c]
+            total *= 2
+        lost += total
+    return lost

@@ -1,0 +1,207 @@
+"""The result of a factorization, and computing with it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse.linalg import LinearOperator
+
+from mmfcli import memory
+from mmfcli.engine import storage
+from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.rotations import Rotations
+from mmfcli.engine.threads import each, workers
+from mmfcli.errors import MMFError
+
+# Columns are transformed this many at a time, one block a thread.
+COLUMNS = 64
+
+
+class Level(NamedTuple):
+    level: int
+    active: int  # rows still active after the level
+    rotations: int
+    relative_error: float  # were the factorization to stop here
+
+
+@dataclass(eq=False, repr=False)
+class Factorization(LinearOperator):
+    """`A ≈ Qᵀ H Q`, with Q a product of sparse rotations and H diagonal outside its core block.
+
+    It is a SciPy `LinearOperator` for the approximation. Rows keep their indices throughout.
+    """
+
+    rotations: Rotations
+    level_offsets: Ints  # level l holds the rotations level_offsets[l − 1] : level_offsets[l]
+    retired_at: Ints  # the level at which each row became a wavelet; 0 for the core
+    diagonal: Floats  # of H
+    core: Matrix  # H over `core_rows`
+    level_errors: Floats  # relative, after each level
+    norm: float  # ‖A‖, Frobenius
+    diagonal_error: float  # relative, of keeping only the diagonal of A
+    stopped_by: str
+    options: dict[str, Any] = field(default_factory=dict)
+    fingerprint: str = ""
+    nodes: NDArray[Any] | None = None  # each row's id, if the input had ids
+
+    def __post_init__(self) -> None:
+        super().__init__(np.dtype(np.float64), (self.n, self.n))
+
+    @property
+    def n(self) -> int:
+        return len(self.diagonal)
+
+    @property
+    def levels(self) -> int:
+        return len(self.level_errors)
+
+    @property
+    def order(self) -> int:
+        """The most rows that one rotation may act on."""
+        return int(self.options["order"])
+
+    @property
+    def core_size(self) -> int:
+        return self.core.shape[0]
+
+    @cached_property
+    def core_rows(self) -> Ints:
+        return np.flatnonzero(self.retired_at == 0)
+
+    @property
+    def relative_error(self) -> float:
+        """`‖A − QᵀHQ‖ / ‖A‖` in the Frobenius norm, exactly."""
+        return float(self.level_errors[-1]) if self.levels else 0.0
+
+    @property
+    def per_level(self) -> list[Level]:
+        active = self.n - np.cumsum(np.bincount(self.retired_at, minlength=self.levels + 1)[1:])
+        columns = (active.tolist(), np.diff(self.level_offsets).tolist(), self.level_errors.tolist())
+        return [Level(level, *row) for level, row in enumerate(zip(*columns, strict=True), 1)]
+
+    @property
+    def h(self) -> sp.csr_array:
+        """H as an n × n sparse array."""
+        core, wavelets = sp.coo_array(self.core), np.flatnonzero(self.retired_at)
+        rows, columns = (np.append(self.core_rows[index], wavelets) for index in core.coords)
+        h = sp.csr_array((np.append(core.data, self.diagonal[wavelets]), (rows, columns)), self.shape)
+        h.eliminate_zeros()
+        return h
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Everything that grows with the matrix, flat and narrow, as the factor file holds it."""
+        integers = {
+            "rotation_rows": self.rotations.support,
+            "rotation_starts": self.rotations.starts,
+            "rotation_sizes": self.rotations.sizes,
+            "level_offsets": self.level_offsets,
+            "retired_at": self.retired_at,
+        }
+        floats = {
+            "rotation_values": self.rotations.values,
+            "level_errors": self.level_errors,
+            "diagonal": self.diagonal,
+        }
+        return (
+            {name: storage.narrow(array) for name, array in integers.items()} | floats | storage.packed_core(self.core)
+        )
+
+    @property
+    def stored_bytes(self) -> int:
+        """The size of those arrays; a factor file adds a header of a few kilobytes, and any node ids."""
+        return sum(array.nbytes for array in self.arrays().values())
+
+    def transform(self, x: ArrayLike) -> Floats:
+        """`Q x`: the wavelet coefficients of a vector, or of each column."""
+        return self._by_columns(x, self.rotations.apply)
+
+    def inverse_transform(self, w: ArrayLike) -> Floats:
+        """`Qᵀ w`: the vector, or columns, with these coefficients."""
+        return self._by_columns(w, lambda block: self.rotations.apply(block, inverse=True))
+
+    def _matmat(self, x: ArrayLike) -> Floats:
+        return self._through(x, self.diagonal, self.core.__matmul__)
+
+    _matvec = _rmatvec = _rmatmat = _matmat
+
+    def _adjoint(self) -> "Factorization":
+        return self
+
+    _transpose = _adjoint
+
+    def _through(self, x: ArrayLike, weights: Floats, on_core: Any) -> Floats:
+        """`Qᵀ M Q x`, where M multiplies wavelets by `weights` and applies `on_core` to the core."""
+
+        def apply(block: Floats) -> None:
+            self.rotations.apply(block)
+            core = on_core(block[self.core_rows])
+            block *= weights if block.ndim == 1 else weights[:, None]
+            block[self.core_rows] = core
+            self.rotations.apply(block, inverse=True)
+
+        return self._by_columns(x, apply)
+
+    def _by_columns(self, x: Any, overwrite: Any) -> Floats:
+        """Apply an operation that works in place to a copy of x."""
+        x = x.toarray() if sp.issparse(x) else np.asarray(x)
+        if x.ndim not in (1, 2) or len(x) != self.n:
+            raise MMFError(f"expected a vector or columns of {self.n:,} rows, not an array of shape {x.shape}")
+        if x.dtype.kind == "c":
+            return self._by_columns(x.real, overwrite) + 1j * self._by_columns(x.imag, overwrite)
+        if x.ndim == 1 or x.shape[1] <= COLUMNS:
+            result = np.array(x, np.float64, order="C")
+            overwrite(result.ravel() if result.size == self.n else result)
+            return result
+        result = np.empty(x.shape)
+
+        def fill(first: int) -> None:
+            result[:, first : first + COLUMNS] = self._by_columns(x[:, first : first + COLUMNS], overwrite)
+
+        with workers(None):
+            each(fill, range(0, x.shape[1], COLUMNS))
+        return result
+
+    def rows(self, which: Ints) -> Floats:
+        """These rows of the approximation."""
+        units = np.zeros((self.n, len(which)))
+        units[which, np.arange(len(which))] = 1
+        return self._matmat(units).T
+
+    def toarray(self) -> Floats:
+        """The whole approximation, dense."""
+        memory.require(16 * self.n**2, "the dense approximation", "use `rows` or `F @ x`")
+        return self._matmat(np.eye(self.n))
+
+    def basis(self) -> sp.csr_array:
+        """Q, sparse. Row i is a wavelet, or for a core row a scaling function."""
+        from mmfcli.engine.basis import sparse_basis
+
+        return sparse_basis(self.n, self.rotations)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the factor file, atomically."""
+        from mmfcli.formats.factors import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Factorization of {self.n:,} rows: {self.levels:,} levels, core of {self.core_size:,}, "
+            f"relative error {self.relative_error:.4g}>"
+        )
+
+    def __str__(self) -> str:
+        lines = [repr(self), f"{'level':>6} {'active':>10} {'rotations':>10} {'error':>10}"]
+        for row in abridged(self.per_level):
+            lines.append(f"{'...':>6}" if row is None else "{:>6} {:>10,} {:>10,} {:>10.4g}".format(*row))
+        return "\n".join(lines)
+
+
+def abridged(levels: list[Any], most: int = 24) -> Iterator[Any]:
+    """The first and last levels of a long list, with None for the gap."""
+    yield from levels if len(levels) <= most else [*levels[: most // 2], None, *levels[-most // 2 :]]

@@ -1,0 +1,150 @@
+"""From a matrix and options to a `Factorization`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from math import ldexp, sqrt
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmfcli.engine.arrays import offsets
+from mmfcli.engine.checks import scaled
+from mmfcli.engine.factorization import Factorization
+from mmfcli.engine.intake import Intake, take_in
+from mmfcli.engine.plans import FixedSizes, TowardsCore, default_core
+from mmfcli.engine.refine import refined, require_refinable
+from mmfcli.engine.rotations import Rotations
+from mmfcli.engine.run import Plan, Progress, Run
+from mmfcli.engine.searches import Replay, Searcher, default_order, fill_limit, start
+from mmfcli.engine.smallest import fewest_bytes, least_error
+from mmfcli.engine.threads import blas_threads, workers
+from mmfcli.errors import MMFError
+from mmfcli.options import DEFAULT_TOL, Options, whole
+
+
+def factorize(
+    a: Any,
+    *,
+    levels: int | None = None,
+    core: int | None = None,
+    tol: float | None = None,
+    budget: int | str | None = None,
+    sizes: Sequence[int] | None = None,
+    order: int | None = None,
+    method: str = "parallel",
+    search: str = "greedy",
+    objective: str = "error",
+    refine: int = 0,
+    symmetrize: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Factorization:
+    """Compute the MMF `A ≈ Qᵀ H Q` of a symmetric NumPy or SciPy sparse matrix (Kondor, Teneva and Garg 2014).
+
+    With no rule for stopping, head for a core of ⌈√n⌉ rows, but never past a relative error of 0.25.
+
+    Args:
+        levels: the number of levels in which to get there.
+        core: stop at this many active rows.
+        tol: stop before the relative error passes this.
+        budget: find the least error in a file of at most this many bytes, such as 5_000_000 or "5MB".
+        sizes: the rows active after each level.
+        order: the most rows in one rotation; by default 2 if the matrix is sparse, 32 if dense.
+        method: "parallel", or for one rotation a level "jacobi" or "treelet".
+        search: "greedy", "exact" or "random".
+        objective: "error" to compress, "smooth" for wavelets and hierarchies.
+        refine: sweeps that improve the rotations afterwards.
+        symmetrize: average A with its transpose, or mirror a lone triangle, instead of refusing it.
+        seed: for the random search. The factors do not depend on `threads`, by default all cores.
+        progress: called with what is being done and the share of it that is finished.
+
+    >>> F = factorize(np.ones((8, 8)), core=1)
+    >>> F.core_size, F.relative_error < 1e-12
+    (1, True)
+    """
+    options = Options(levels, core, tol, budget, sizes, order, method, search, objective, refine, seed)  # type: ignore[arg-type]
+    with workers(whole("--threads", threads, 1)):
+        return factorize_intake(take_in(a, symmetrize), options, progress)
+
+
+def factorize_intake(
+    intake: Intake, options: Options, progress: Progress | None = None, reserved: int = 0
+) -> Factorization:
+    """`reserved` bytes of a budget are for what the caller will add to the file."""
+    tell = progress or (lambda stage, share: None)
+    options.check_size(intake.n)
+    if options.refine:
+        require_refinable(intake.n)
+    with blas_threads(1):
+        run, order, stopped_by = _search(intake, options, tell, reserved)
+        if options.refine and run.lost > 0 and run.rotation_bytes:
+            steps = refined(intake.matrix, run.steps, run.rows, run.lost, options.refine, lambda s: tell("Refining", s))
+            replay = Replay(steps)
+            better = start(intake, options, order).complete(replay, replay)
+            if better.lost < run.lost and better.stored_bytes + reserved <= (options.budget or np.inf):
+                run = better
+    return _result(intake, run, asdict(options) | {"order": order}, stopped_by)
+
+
+def _search(intake: Intake, options: Options, tell: Progress, reserved: int) -> tuple[Run, int, str]:
+    """The finished run, its order, and the limit that stopped it."""
+    if options.budget:
+        return *least_error(intake, options, options.budget - reserved, tell), "budget"
+    order = max(2, min(options.order or default_order(intake, options), intake.n))
+    core, tol = options.core or 1, options.tol
+    by_default = not (options.core or options.sizes or tol is not None or (options.sequential and options.levels))
+    if by_default:
+        core, tol = default_core(intake.n), DEFAULT_TOL
+    allowance = np.inf if tol is None else min(tol, 2) ** 2 * intake.energy * (1 - 1e-12)
+    if options.tol is not None and not options.core and not options.order and order > 2:
+        run, order = fewest_bytes(intake, options, allowance, tell)
+    else:
+        searcher = Searcher(options, order, fill_limit(intake.nonzeros))
+        plan: Plan = TowardsCore(core, intake.energy, searcher.pace, allowance, options.levels)
+        if options.sizes:
+            plan = FixedSizes(options.sizes)
+        run = start(intake, options, order).complete(searcher, plan, lambda share: tell("Factorizing", share))
+    if options.sizes:
+        return run, order, "sizes"
+    if run.size <= core:
+        return run, order, "default core" if by_default else "core" if options.core else "rows"
+    if run.out_of_allowance or (tol is not None and not options.sequential and _had_room(run)):
+        return run, order, "default tol" if by_default else "tol"
+    return run, order, "levels"
+
+
+def _had_room(run: Run) -> bool:
+    """Whether the last level could have retired more rows."""
+    retired = len(run.steps[-1].retired)
+    return retired < (run.size + retired) // 2
+
+
+def _result(intake: Intake, run: Run, options: dict[str, Any], stopped_by: str) -> Factorization:
+    order = np.argsort(run.rows)
+    core = run.active.matrix(order)
+    if not intake.dense:
+        core = sp.csr_array(core)
+    diagonal, retired_at = run.diagonal, np.zeros(run.n, np.uint32)
+    diagonal[run.rows] = run.active.diagonal
+    for level, step in enumerate(run.steps, 1):
+        retired_at[step.retired] = level
+    energy = intake.energy or 1.0
+    try:
+        norm = ldexp(sqrt(intake.energy), intake.exponent)
+    except OverflowError:
+        raise MMFError("the matrix's norm is too large for float64; scale it down") from None
+    return Factorization(
+        rotations=Rotations.joined([step.rotations for step in run.steps]),
+        level_offsets=offsets(np.array([len(step.rotations) for step in run.steps], np.int64)),
+        retired_at=retired_at,
+        diagonal=np.ldexp(diagonal, intake.exponent),
+        core=scaled(core, intake.exponent),
+        level_errors=np.sqrt(np.cumsum(run.discards) / energy),
+        norm=norm,
+        diagonal_error=sqrt(intake.off_diagonal / energy),
+        stopped_by=stopped_by,
+        options=options,
+        fingerprint=intake.fingerprint,
+    )

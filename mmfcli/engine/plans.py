@@ -1,0 +1,92 @@
+"""How many rows each level retires, and when to stop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import ceil, log
+
+import numpy as np
+
+from mmfcli.engine.active import Quota
+from mmfcli.engine.run import Run
+
+# Costs are read from Gram matrices, where this share of a row's energy is rounding.
+ROUNDING = 1e-13
+# Once a level adds less than this share of the error, care in choosing rows no longer pays.
+HASTE = 0.01
+
+
+@dataclass
+class TowardsCore:
+    """Head for `core` rows within a squared error, in `levels` levels or as many as serve best.
+
+    `pace` is the share of the rows that a level may retire; 0 means a single row. With `taper`, levels
+    shrink near the core, where it matters most which rows stay.
+    """
+
+    core: int
+    energy: float
+    pace: float
+    allowance: float = np.inf
+    levels: int | None = None
+    taper: bool = True
+    _asked: Quota | None = field(default=None, init=False)
+
+    def quota(self, run: Run) -> Quota | None:
+        n, left = run.size, self.allowance - run.lost
+        if n <= self.core or len(run.steps) == self.levels:
+            return None
+        negligible = ROUNDING * self.energy / n
+        if self.pace == 0:
+            return Quota(1, 1, left)
+        if self.levels:
+            return self._spread(n, self.levels - len(run.steps), left)
+        if self._asked and len(run.steps[-1].retired) < min(self._asked.least, n // 500):
+            run.out_of_allowance = True  # what is left of it would only buy crumbs
+            return None
+        if run.steps and run.discards[-1] < HASTE * run.lost:
+            least = most = int(max(self.pace, 0.45) * n)
+        else:
+            most = int(min(self.pace * n, max(0.4 * (n - self.core), 0.05 * n) if self.taper else n))
+            least = int(0.45 * most)
+        most = max(1, min(most, n - self.core))
+        self._asked = Quota(max(1, min(least, most - 1)), most, left, negligible)
+        return self._asked
+
+    def _spread(self, n: int, levels: int, left: float) -> Quota:
+        """Shrink by the same factor at each level, leaving a row and some allowance for each later one."""
+        spare = n - self.core
+        count = round(n - n * (self.core / n) ** (1 / levels))
+        count = max(1, min(count, spare - levels + 1, n // 2), min(n // 2, n - (self.core << min(levels - 1, 40))))
+        return Quota(count, count, left / levels, whole=left * count / spare)
+
+    def finished(self, run: Run) -> float:
+        if self.pace == 0:
+            goal = max(self.core, run.n - (self.levels or run.n))
+            share = (run.n**2 - run.size**2) / (run.n**2 - goal**2)
+        elif self.levels:
+            share = 1 - (1 - len(run.steps) / self.levels) ** 2
+        else:
+            share = 1 - (1 - log(run.n / run.size) / log(run.n / self.core)) ** 2
+        return min(1.0, max(share, run.lost / self.allowance if self.allowance else 0))
+
+
+@dataclass
+class FixedSizes:
+    """Leave `sizes[l]` rows after level l."""
+
+    sizes: Sequence[int]
+    allowance: float = np.inf
+
+    def quota(self, run: Run) -> Quota | None:
+        if len(run.steps) == len(self.sizes):
+            return None
+        count = run.size - self.sizes[len(run.steps)]
+        return Quota(count, count)
+
+    def finished(self, run: Run) -> float:
+        return len(run.steps) / len(self.sizes)
+
+
+def default_core(n: int) -> int:
+    """A dense core of this size takes about as much room as one pair rotation a row."""
+    return ceil(n**0.5)

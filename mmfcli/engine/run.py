@@ -1,0 +1,97 @@
+"""The level loop: ask a search for a step, apply it, and keep account of the error."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmfcli.engine import storage
+from mmfcli.engine.active import Active, Quota, Step
+from mmfcli.engine.arrays import Index, Ints, Matrix
+from mmfcli.engine.dense import DenseActive
+from mmfcli.engine.sparse import SparseActive
+
+# Told what is being done, and the share of it that is finished.
+Progress = Callable[[str, float], None]
+
+
+class Search(Protocol):
+    def __call__(self, run: "Run", quota: Quota) -> Step: ...
+
+
+class Plan(Protocol):
+    allowance: float  # the squared error that the whole run may reach
+
+    def quota(self, run: "Run") -> Quota | None:
+        """What the next level should do; None ends the run."""
+
+    def finished(self, run: "Run") -> float: ...
+
+
+def activate(matrix: Matrix) -> Active:
+    return SparseActive.of(matrix) if sp.issparse(matrix) else DenseActive(matrix)
+
+
+class Run:
+    """A factorization in the making. `steps` name rows as the input does, and so does `rows`."""
+
+    def __init__(self, active: Active) -> None:
+        self.active = active
+        self.n = len(active.diagonal)
+        self.rows: Ints = np.arange(self.n, dtype=Index)
+        self.diagonal = active.diagonal.copy()
+        self.steps: list[Step] = []
+        self.discards: list[float] = []
+        self.lost = 0.0
+        self.rotation_bytes = 0
+        self.out_of_allowance = False
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    @property
+    def core_bytes(self) -> int:
+        return storage.core_bytes(self.size, self.active.entries)
+
+    @property
+    def stored_bytes(self) -> int:
+        """At least the size of the factor file, were the run to stop here."""
+        return storage.fixed_bytes(self.n, len(self.steps)) + self.rotation_bytes + self.core_bytes
+
+    def complete(self, search: Search, plan: Plan, progress: Callable[[float], None] | None = None) -> "Run":
+        while (quota := plan.quota(self)) and self._level(search, quota, plan.allowance):
+            if progress:
+                progress(plan.finished(self))
+        return self
+
+    def _level(self, search: Search, quota: Quota, allowance: float) -> bool:
+        """Add a level, unless the allowance pays for no row."""
+        while True:
+            step = search(self, quota)
+            if len(step.retired):
+                outcome = self.active.advance(step, allowance - self.lost)
+                if outcome:
+                    break
+            if len(step.retired) > 1:  # searches estimate costs, and only the step itself tells the truth
+                quota = Quota(1, len(step.retired) // 2, quota.allowance, quota.negligible)
+            elif not len(step.retired) and quota.allowance < allowance - self.lost:
+                quota = Quota(1, 1, allowance - self.lost, quota.negligible)
+            else:
+                self.out_of_allowance = True
+                return False
+        step = step.renamed(self.rows)
+        self.diagonal[step.retired] = outcome.wavelet_diagonal
+        self.steps.append(step)
+        self.discards.append(outcome.discarded)
+        self.lost += outcome.discarded
+        self.rotation_bytes += storage.listed_bytes(self.n, step.rotations)
+        self.active, self.rows = outcome.active, self.rows[outcome.kept]
+        return True
+
+    def localized(self, step: Step) -> Step:
+        """A step that names rows as the input does, renamed to their places among the active rows."""
+        places = np.empty(self.n, Index)
+        places[self.rows] = np.arange(self.size, dtype=Index)
+        return step.renamed(places)

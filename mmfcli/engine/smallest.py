@@ -1,0 +1,148 @@
+"""Runs in which bytes matter: the least error within a budget, and the fewest bytes within an error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mmfcli import memory
+from mmfcli.engine import storage
+from mmfcli.engine.active import Quota, Step
+from mmfcli.engine.intake import Intake
+from mmfcli.engine.plans import TowardsCore
+from mmfcli.engine.run import Progress, Run
+from mmfcli.engine.searches import BLOCK_ORDER, Searcher, fill_limit, retire_unrotated, start
+from mmfcli.errors import OptionError
+from mmfcli.options import Options
+
+LARGEST_BLOCK = 1024
+
+
+@dataclass
+class WithinBudget:
+    """Both a plan and a search: shrink the core until the file fits.
+
+    Rotations may take `share` of the room; past that, rows retire unrotated. `rival` is the
+    error to beat, at which the attempt is given up.
+    """
+
+    budget: int
+    searcher: Searcher
+    share: float
+    rival: float
+    levels: int | None
+    allowance: float = np.inf
+    _rotating: bool = field(default=True, init=False)
+
+    def quota(self, run: Run) -> Quota | None:
+        if run.stored_bytes <= self.budget or run.size == 1 or run.lost > self.rival:
+            return None
+        n, pace = run.size, self.searcher.pace
+        if pace == 0:
+            return Quota(1, 1)
+        counts = np.arange(1, n)
+        core = run.core_bytes * (1 - counts / n) ** 2
+        fitting = run.stored_bytes - run.core_bytes + core + self._price(run, counts) + 12 <= self.budget
+        count = int(counts[fitting.argmax()]) if fitting.any() else n - 1
+        if self.levels:
+            count = int(np.ceil(n - n * (1 - count / n) ** (1 / max(1, self.levels - len(run.steps)))))
+        count = max(1, min(max(count, n // 200), int(pace * n)))
+        return Quota(count if self.searcher.blocks or self.levels else (count + 1) // 2, count)
+
+    def _price(self, run: Run, counts: np.ndarray) -> np.ndarray:
+        """About the bytes of rotations that retire this many rows."""
+        order = min(self.searcher.order, run.size) if self._rotating and self.share else 0
+        if not self.searcher.blocks or not order:
+            return counts * (order and storage.rotation_bytes(run.n, order, 1, order - 1, order))
+        stay = run.size - counts
+        price = storage.rotation_bytes(run.n, run.size, 0, 0, order)
+        return (
+            price
+            + storage.rotation_bytes(run.n, 0, 1, 0, order) * np.minimum(counts, stay)
+            + (8.0 * order * counts * stay / run.size)
+        )
+
+    def __call__(self, run: Run, quota: Quota) -> Step:
+        last_level = run.n - 1 if self.searcher.pace == 0 else len(run.steps) + 30
+        room = self.share * (self.budget - storage.fixed_bytes(run.n, last_level)) - run.rotation_bytes
+        while self._rotating and room > 0:
+            step = self.searcher(run, quota)
+            price = storage.listed_bytes(run.n, step.rotations)
+            if price <= room:
+                return step
+            count = int(0.8 * len(step.retired) * room / price)
+            if count < max(1, run.size // 50):
+                break
+            quota = Quota(count, count)
+        self._rotating = False
+        return retire_unrotated(run, quota)
+
+    def finished(self, run: Run) -> float:
+        return 1 - (run.size / run.n) ** 2
+
+
+def least_error(intake: Intake, options: Options, budget: int, progress: Progress) -> tuple[Run, int]:
+    """Try a few orders, and return the best run that fits, with its order."""
+    n, best = intake.n, None
+    floor = storage.fixed_bytes(n, n - 1 if options.sequential else 60)
+
+    def attempt(order: int, share: float = 1.0) -> bool:
+        nonlocal best
+        searcher = Searcher(options, order, fill_limit(intake.nonzeros), compact=intake.dense or order >= BLOCK_ORDER)
+        plan = WithinBudget(budget, searcher, share, np.inf if best is None else best[0].lost, options.levels)
+        run = start(intake, options, order)
+        if run.stored_bytes > budget and floor > budget:
+            least = min(run.stored_bytes, floor) + (options.budget or budget) - budget
+            raise OptionError(f"--budget must be at least {least} ({memory.in_words(least)}) to hold the diagonal")
+        run.complete(plan, plan, _stage(progress, order))
+        if run.stored_bytes > budget or (best is not None and run.lost >= best[0].lost):
+            return False
+        best = run, order
+        return True
+
+    def perfect() -> bool:
+        return best is not None and best[0].lost <= 1e-28 * intake.energy
+
+    # The values that each row's rotations can have. Blocks that keep a quarter of their rows use a
+    # quarter of their order, and the order that spends it all equals a low-rank approximation.
+    per_row = (budget - floor) / (8 * n)
+    if options.order or options.sequential or options.search == "exact":
+        for share in (1.0,) if intake.dense else (1.0, 0.5):
+            attempt(options.order or 2, share)
+    elif intake.dense and per_row >= 3:
+        low, middle, high = (int(min(4 * share * (per_row - 0.6), LARGEST_BLOCK, n)) for share in (0.4, 0.72, 1))
+        attempt(max(middle, 3))
+        if not perfect() and not (high > middle and attempt(high)) and middle > low > 2:
+            attempt(low)
+    else:
+        attempt(2)
+        if not perfect() and not (per_row >= 10 and attempt(8 if per_row >= 20 else 4)):
+            attempt(2, 0.5)
+            attempt(2, 0.0)
+    if best is None:
+        attempt(options.order or 2, 0.0)
+    assert best is not None, "the diagonal alone fits"
+    return best
+
+
+def fewest_bytes(intake: Intake, options: Options, allowance: float, progress: Progress) -> tuple[Run, int]:
+    """For a dense matrix: double or halve the order of compact blocks while the file shrinks."""
+
+    def attempt(order: int) -> Run:
+        searcher = Searcher(options, order, 0, compact=True)
+        plan = TowardsCore(1, intake.energy, searcher.pace, allowance, options.levels, taper=False)
+        return start(intake, options, order).complete(searcher, plan, _stage(progress, order))
+
+    order = BLOCK_ORDER
+    best = attempt(order)
+    factor = 2 if best.core_bytes > best.rotation_bytes / 2 else 0.5
+    while 2 <= order * factor <= min(LARGEST_BLOCK, intake.n):
+        run = attempt(int(order * factor))
+        if run.stored_bytes >= best.stored_bytes:
+            break
+        best, order = run, int(order * factor)
+    return best, order
+
+
+def _stage(progress: Progress, order: int) -> Callable[[float], None]:
+    return lambda share: progress(f"Trying order {order}", share)
