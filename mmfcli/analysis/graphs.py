@@ -1,0 +1,45 @@
+"""The operators of a weighted graph."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmfcli.engine.arrays import Floats, Matrix
+from mmfcli.errors import MMFError
+
+
+def without_diagonal(a: Matrix) -> Matrix:
+    if isinstance(a, np.ndarray):
+        a = a.copy()
+        np.fill_diagonal(a, 0)
+        return a
+    return sp.csr_array(a - sp.diags_array(a.diagonal())) if a.diagonal().any() else a
+
+
+def graph_operator(adjacency: Matrix, kind: str) -> Matrix:
+    """`laplacian` is D − W, `normalized-laplacian` is L = I − D^-½ W D^-½, and `diffusion` is I − L/2.
+
+    Self-loops are ignored. An isolated node has a zero row in both Laplacians.
+    """
+    weights = without_diagonal(adjacency)
+    if weights.min() < 0:
+        raise MMFError(f"--as {kind} needs a graph, and this matrix has negative weights; is it a Laplacian already?")
+    degrees = weights.sum(axis=1)
+    if kind == "laplacian":
+        return _combined(degrees, weights, np.ones(len(degrees)), -1)
+    linked = degrees > 0
+    scale = np.where(linked, degrees, 1) ** -0.5
+    if kind == "diffusion":
+        return _combined(1 - linked / 2, weights, scale, 0.5)
+    return _combined(linked.astype(float), weights, scale, -1)
+
+
+def _combined(diagonal: Floats, weights: Matrix, scale: Floats, factor: float) -> Matrix:
+    """`diag(diagonal) + factor · S W S`, exactly symmetric. Dense weights are overwritten."""
+    if isinstance(weights, np.ndarray):
+        for row, own in zip(weights, scale, strict=True):
+            row *= factor * (own * scale)
+        np.fill_diagonal(weights, diagonal)
+        return weights
+    factors = factor * (np.repeat(scale, np.diff(weights.indptr)) * scale[weights.indices])
+    off_diagonal = sp.csr_array((weights.data * factors, weights.indices, weights.indptr), weights.shape)
+    return sp.csr_array(off_diagonal + sp.diags_array(diagonal))

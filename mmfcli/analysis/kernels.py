@@ -1,0 +1,89 @@
+"""Kernel matrices of points, computed where they are asked for."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmfcli.analysis.lazy import LazyMatrix
+from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.checks import as_float64, real_matrix, require_finite, safe_exponent, scaled
+from mmfcli.engine.symmetry import tiles
+from mmfcli.engine.threads import blas_threads, each, workers
+from mmfcli.errors import OptionError
+from mmfcli.options import KERNELS, one_of, whole
+
+BANDWIDTH_SAMPLE = 1000
+
+
+class Kernel(LazyMatrix):
+    """The kernel matrix of the rows of `points`, of dimension d.
+
+    linear: `x·y`. polynomial: `(x·y / d + 1)^degree`. rbf: `exp(−‖x − y‖² / 2 bandwidth²)`, where the
+    default bandwidth is the median distance between distinct points.
+
+    >>> Kernel([[0.0], [2.0]], "rbf").bandwidth
+    2.0
+    """
+
+    def __init__(self, points: Any, kind: str = "rbf", bandwidth: float | None = None, degree: int = 3) -> None:
+        one_of("the kernel", kind, KERNELS)
+        if bandwidth is not None and not 0 < bandwidth < np.inf:
+            raise OptionError(f"--bandwidth must be positive, not {bandwidth}")
+        x = as_float64(real_matrix(points))
+        require_finite(x)
+        self.kind, self.degree, self.bandwidth = kind, whole("--degree", degree, 1), bandwidth
+        self.shape, self.dtype, self.points = (x.shape[0], x.shape[0]), np.dtype(np.float64), x
+        if kind == "rbf":
+            # Distances are differences of squares, which are most accurate around the points' centre.
+            x = x - np.median(x, axis=0) if isinstance(x, np.ndarray) else x
+            exponent = safe_exponent(x)
+            self.bandwidth = bandwidth or float(np.ldexp(_median_distance(scaled(x, -exponent)), exponent))
+            self.points = x / self.bandwidth
+            self._halves = (self.points * self.points).sum(axis=1) / 2
+
+    def block(self, rows: slice, columns: Ints | slice) -> Floats:
+        left, right = self.points[rows], self.points[columns]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.kind == "rbf" and isinstance(left, np.ndarray) and self._halves[rows].max() > 1e4:
+                from scipy.spatial.distance import cdist  # slower, but products of far points would cancel
+
+                return np.exp(-0.5 * cdist(left, right, "sqeuclidean"))
+            values = left @ right.T
+            values = values.toarray() if sp.issparse(values) else values
+            if self.kind == "polynomial":
+                return (values / left.shape[1] + 1) ** self.degree
+            if self.kind == "rbf":
+                values -= self._halves[rows, None]
+                values -= self._halves[columns]
+                np.exp(np.minimum(values, 0, out=values), out=values)
+            return values
+
+    def toarray(self) -> Floats:
+        """The whole matrix, exactly symmetric."""
+        self.require_memory()
+        array = np.empty(self.shape)
+
+        def fill(tile: tuple[slice, slice]) -> None:
+            rows, columns = tile
+            values = self.block(rows, columns)
+            array[rows, columns] = values = np.triu(values) + np.triu(values, 1).T if rows == columns else values
+            array[columns, rows] = values.T
+
+        with workers(None), blas_threads(1):
+            each(fill, tiles(len(array)))
+        if self.kind == "rbf":
+            np.fill_diagonal(array, 1)
+        return array
+
+
+def _median_distance(x: Matrix) -> float:
+    n = x.shape[0]
+    sample = x[np.sort(np.random.default_rng(0).choice(n, min(n, BANDWIDTH_SAMPLE), replace=False))]
+    with blas_threads(1):
+        products = sample @ sample.T
+    products = products.toarray() if sp.issparse(products) else products
+    sums = np.add.outer(products.diagonal(), products.diagonal())
+    squares = sums - 2 * products
+    distinct = squares[squares > 1e-14 * sums]
+    return float(np.sqrt(np.median(distinct))) if len(distinct) else 1.0

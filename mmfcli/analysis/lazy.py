@@ -1,0 +1,40 @@
+"""Matrices that are read by columns or in blocks of rows, so that they need not be in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmfcli import memory
+from mmfcli.engine.arrays import Ints
+
+# The entries in one block of rows.
+BLOCK = 2**22
+
+
+class LazyMatrix(ABC):
+    """A dense matrix in a file, or given by a formula."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def block(self, rows: slice, columns: Ints | slice) -> NDArray[Any]:
+        """These entries. A list of columns is in increasing order."""
+
+    def row_ranges(self, width: int | None = None) -> Iterator[slice]:
+        height = max(1, BLOCK // (width or self.shape[1]))
+        return (slice(first, min(first + height, self.shape[0])) for first in range(0, self.shape[0], height))
+
+    def toarray(self) -> NDArray[Any]:
+        self.require_memory()
+        array = np.empty(self.shape, self.dtype.newbyteorder("="))
+        for rows in self.row_ranges():
+            array[rows] = self.block(rows, slice(None))
+        return array
+
+    def require_memory(self) -> None:
+        rows, columns = self.shape
+        memory.require(rows * columns * self.dtype.itemsize, f"a dense {rows:,} × {columns:,} matrix")

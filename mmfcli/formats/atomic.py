@@ -1,0 +1,99 @@
+"""Writing a file completely or not at all."""
+
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import IO
+
+from mmfcli.errors import MMFError
+
+STANDARD = "-"
+_unfinished: set[Path] = set()
+
+
+def is_stream(name: str) -> bool:
+    """Whether the name is standard output, a pipe or a device, which can be written but not replaced."""
+    if name == STANDARD or name.startswith(("/dev/fd/", "/dev/std", "/proc/self/fd/")):
+        return True
+    return os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name)
+
+
+def _create_beside(target: Path) -> tuple[Path, IO[bytes]]:
+    """A hidden new file in the target's folder, so that renaming it is atomic. The umask applies."""
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.part")
+    _unfinished.add(draft)
+    return draft, draft.open("x+b")
+
+
+def require_writable(name: str) -> None:
+    if is_stream(name):
+        return
+    target = Path(os.path.realpath(name))
+    if target.is_dir() or name.endswith(os.sep):
+        raise MMFError(f"cannot write {name}: it is a folder")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise MMFError(f"cannot write {name}: it is read-only")
+    try:
+        draft, file = _create_beside(target)
+    except OSError as error:
+        raise MMFError(f"cannot write {name}: {error.strerror}") from error
+    file.close()
+    draft.unlink()
+
+
+def free_space(name: str) -> float:
+    return float("inf") if is_stream(name) else shutil.disk_usage(Path(os.path.realpath(name)).parent).free
+
+
+@contextmanager
+def written(name: str | os.PathLike[str], seekable: bool = True) -> Iterator[IO[bytes]]:
+    """A binary file that appears under `name` only when the block ends without an error."""
+    name = os.fspath(name)
+    try:
+        with _streamed(name, seekable) if is_stream(name) else _replaced(Path(os.path.realpath(name))) as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise MMFError(f"cannot write {name}: {error.strerror or error}") from error
+
+
+@contextmanager
+def _replaced(target: Path) -> Iterator[IO[bytes]]:
+    draft, file = _create_beside(target)
+    try:
+        with file:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+        _unfinished.discard(draft)
+
+
+@contextmanager
+def _streamed(name: str, seekable: bool) -> Iterator[IO[bytes]]:
+    with nullcontext(sys.stdout.buffer) if name == STANDARD else open(name, "ab") as stream:
+        if seekable:
+            with tempfile.TemporaryFile() as spool:
+                yield spool
+                spool.seek(0)
+                shutil.copyfileobj(spool, stream)
+        else:
+            yield stream
+        stream.flush()
+
+
+def discard_unfinished() -> None:
+    """Remove drafts, for a process that is about to end without unwinding."""
+    for draft in list(_unfinished):
+        with suppress(OSError):
+            draft.unlink()

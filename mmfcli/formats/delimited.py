@@ -1,0 +1,163 @@
+"""Text in columns: how its lines are laid out, and reading it as a table of numbers."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmfcli.engine.arrays import Floats
+from mmfcli.errors import MMFError
+from mmfcli.formats.contents import Contents
+from mmfcli.formats.numbers import BadLine, Table, comma_advice, read_numbers, rest_of_line, to_float
+from mmfcli.formats.source import Source
+
+BOM = b"\xef\xbb\xbf"
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    offset: int
+    fields: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The separator (a space for any white space), and the first few lines that hold data."""
+
+    source: Source
+    separator: str
+    lines: list[Line]
+
+    @classmethod
+    def of(cls, source: Source) -> "Layout":
+        end, stream, number = source.size, source.rewound(), 0
+        stream.seek(len(BOM) if stream.read(len(BOM)) == BOM else 0)
+        found: list[tuple[int, int, str]] = []
+        while stream.tell() < end and len(found) < 4:
+            offset, number = stream.tell(), number + 1
+            if holds_data(line := rest_of_line(stream).decode(errors="replace")):
+                found.append((number, offset, line))
+        if not found:
+            raise MMFError("the file is empty but for comments and blank lines")
+        separator = _separator([line for _, _, line in found])
+        return cls(source, separator, [Line(number, offset, fields(line, separator)) for number, offset, line in found])
+
+    def numbers(self, first: Line, integers: int, reals: int) -> Table:
+        self.source.stream.seek(first.offset)
+        separator = " " if self.separator == "\t" else self.separator
+        return read_numbers(self.source.stream, first.number, integers, reals, separator, ids=True)
+
+    def records(self, first: Line) -> Iterator[tuple[int, list[str]]]:
+        """Each line's number and fields: the slow way, for text that is not all plain numbers."""
+        self.source.stream.seek(first.offset)
+        try:
+            text = self.source.stream.read().decode()
+        except UnicodeDecodeError as error:
+            raise MMFError(
+                f"the text is not UTF-8 (near {error.object[max(0, error.start - 20) : error.end + 5]!r})"
+            ) from None
+        for number, line in enumerate(re.split(r"\r\n?|\n", text), first.number):
+            if holds_data(line):
+                yield number, fields(line, self.separator)
+
+
+def holds_data(line: str) -> bool:
+    return line.strip(" \t\r\n,;")[:1] not in "#%"
+
+
+def _separator(lines: list[str]) -> str:
+    unquoted = [re.sub(r'"[^"]*"', "x", line).strip() for line in lines]
+    for separator in "\t;":
+        if all(separator in line for line in unquoted):
+            return separator
+    # In `1 2 0,5` the comma is inside a number, and must not split it.
+    decimal_commas = any(
+        re.fullmatch(r"([^\s,]+\s+){2}-?\d+,\d+|(-?\d+(,\d+)?\s+)+-?\d+(,\d+)?", line) for line in unquoted
+    )
+    return "," if all("," in line for line in unquoted) and not decimal_commas else " "
+
+
+def fields(line: str, separator: str) -> list[str]:
+    if '"' in line:
+        line = line.strip().replace("\t", " ") if separator == " " else line.strip("\r\n")
+        parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    elif separator == " " or separator not in line:
+        return line.split()
+    else:
+        parts = line.split(separator)
+    parts = [part.strip() for part in parts]
+    while parts and not parts[-1]:
+        parts.pop()
+    return parts
+
+
+def read_table(source: Source) -> Contents:
+    """Rows of numbers, after a header if there is one. A first column headed `node` holds ids."""
+    layout = Layout.of(source)
+    first, header = layout.lines[0], []
+    if all(to_float(field) is None for field in first.fields) and len(layout.lines) > 1:
+        first, header = layout.lines[1], first.fields
+    about = {"format": "table", **({"header": header} if header else {})}
+    if first.fields[0] == "" or header[:1] == [""]:
+        raise MMFError(
+            "the first column has no name, so it may be an index and not data; name it `node`, or leave it out"
+        )
+    named = [name.lower() for name in header[:1]] == ["node"]
+    try:
+        if not named:
+            return Contents(layout.numbers(first, 0, len(first.fields)).reals, about=about)
+    except BadLine:
+        pass  # quoted numbers, or a fault that the slow way names
+    rows, ids = [], []
+    for number, row in layout.records(first):
+        if len(row) != len(first.fields):
+            raise MMFError(f"line {number:,} has {len(row)} columns, and line {first.number} has {len(first.fields)}")
+        ids.append(row[0])
+        rows.append([number_in(field, number) for field in row[named:]])
+    return Contents(np.array(rows), as_ids(ids) if named else None, about)
+
+
+def number_in(field: str, line: int, advice: str = "") -> float:
+    value = to_float(field)
+    if value is None:
+        raise MMFError(f"line {line:,} has {field[:40]!r} where a number should be{comma_advice(field) or advice}")
+    return value
+
+
+def as_ids(names: list[str]) -> NDArray[Any]:
+    """Integers if printing them gives the same text, so that 007 and 7 stay apart; otherwise the text."""
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,18}", name) and abs(int(name)) < 2**63 for name in names):
+        return np.array([int(name) for name in names])
+    return np.array(names, dtype=object)
+
+
+def write_rows(stream: IO[bytes], rows: Iterable[Iterable[Any]], separator: str = "\t") -> None:
+    """Write cells, quoting text that holds the separator."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    stream.write(text.getvalue().encode())
+
+
+def as_cells(nodes: NDArray[Any]) -> list[Any]:
+    """Ids for a table. One that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if nodes.dtype != object:
+        return nodes.tolist()
+    return [f"'{node}" if node[:1] in "=+-@" and to_float(node) is None else node for node in nodes.tolist()]
+
+
+def write_table(stream: IO[bytes], blocks: Iterable[Floats], nodes: NDArray[Any] | None, separator: str) -> None:
+    """Plain rows of numbers or, with ids, a header and a first column `node`."""
+    at = 0
+    for block in blocks:
+        rows = block.reshape(len(block), -1).tolist()
+        if nodes is not None:
+            rows = [[node, *row] for node, row in zip(as_cells(nodes[at : at + len(rows)]), rows, strict=True)]
+            rows = rows if at else [["node", *(f"x{column}" for column in range(1, len(rows[0])))], *rows]
+        write_rows(stream, rows, separator)
+        at += len(block)

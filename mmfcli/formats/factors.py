@@ -1,0 +1,161 @@
+"""The factor file, which docs/factor-file.md specifies."""
+
+import io
+import json
+import zlib
+from os import PathLike
+from typing import IO, Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from mmfcli import memory
+from mmfcli.engine import storage
+from mmfcli.engine.arrays import Index
+from mmfcli.engine.factorization import Factorization
+from mmfcli.engine.rotations import Rotations
+from mmfcli.errors import MMFError
+from mmfcli.formats import atomic
+from mmfcli.formats.hdf5 import local_objects, require_local, text
+from mmfcli.formats.source import Source, opened
+
+FORMAT = "mmf-factors"
+VERSION = 1
+
+
+def stored_nodes(nodes: NDArray[Any]) -> NDArray[Any]:
+    """Ids as the file holds them: integers, or UTF-8 text with a newline after each id."""
+    if nodes.dtype.kind in "iu":
+        return storage.narrow(nodes) if nodes.min() >= 0 else nodes
+    return np.frombuffer("".join(f"{node}\n" for node in nodes.tolist()).encode(), np.uint8)
+
+
+def save(factors: Factorization, path: str | PathLike[str]) -> int:
+    """Write the factor file, and return its size."""
+    arrays = factors.arrays()
+    if factors.nodes is not None:
+        arrays["node_numbers" if factors.nodes.dtype.kind in "iu" else "node_names"] = stored_nodes(factors.nodes)
+    about = json.dumps(
+        {name: getattr(factors, name) for name in ("norm", "diagonal_error", "stopped_by", "options", "fingerprint")}
+    )
+    # HDF5 reports a full disk late or not at all, so the file is built in memory. Its 1.8 layout has
+    # checksums on the metadata.
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v108", "v108")) as file:
+        file.attrs.update(format=np.bytes_(FORMAT), version=VERSION, about=np.bytes_(about))
+        file.attrs["checksum"] = _checksum(about, arrays)
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array, track_times=False)
+    with atomic.written(path, seekable=False) as output:
+        return output.write(image.getbuffer())
+
+
+def _checksum(about: str, arrays: dict[str, NDArray[Any]]) -> int:
+    checksum = zlib.crc32(about.encode())
+    for _, array in sorted(arrays.items()):
+        checksum = zlib.crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")), checksum)  # type: ignore[arg-type]
+    return checksum
+
+
+def holds_factors(source: Source) -> bool:
+    if source.format != "hdf5":
+        return False
+    with source.explaining(), h5py.File(source.rewound(), "r") as file:
+        return text(file.attrs.get("format")) == FORMAT
+
+
+def load(path: str | PathLike[str]) -> Factorization:
+    """Read a factor file. A damaged, foreign or newer one raises `MMFError`."""
+    with opened(path) as source:
+        return read_factors(source)
+
+
+def read_factors(source: Source) -> Factorization:
+    if not holds_factors(source):
+        raise MMFError(f"{source.name} is not a factor file; `mmf factorize INPUT -o FILE` writes one")
+    with source.explaining():
+        return _read(source.rewound())
+
+
+def _read(stream: IO[bytes]) -> Factorization:
+    with h5py.File(stream, "r") as file:
+        version = int(file.attrs["version"])
+        if version > VERSION:
+            raise MMFError(f"its format, version {version}, is newer than this mmf reads ({VERSION}); upgrade mmf")
+        datasets = {name: require_local(item) for name, item in local_objects(file).items() if name in NAMES}
+        memory.require(3 * sum(dataset.nbytes for dataset in datasets.values()), "reading it")
+        arrays = {name: dataset[()] for name, dataset in datasets.items()}
+        about, checksum = text(file.attrs["about"]), file.attrs["checksum"]
+    _expect(version == VERSION and checksum == _checksum(about, arrays), "its checksum does not match")
+    _check(arrays)
+    diagonal, retired_at = arrays["diagonal"], arrays["retired_at"].astype(Index)
+    core = (arrays.get(f"core_{name}") for name in ("values", "indices", "indptr"))
+    nodes = arrays.get("node_numbers")
+    if "node_names" in arrays:
+        nodes = np.array(arrays["node_names"].tobytes().decode().split("\n")[:-1], dtype=object)
+    _expect(nodes is None or len(nodes) == len(diagonal), "the node ids do not match the rows")
+    lists = (arrays[f"rotation_{name}"].astype(Index) for name in ("rows", "starts", "sizes"))
+    return Factorization(
+        Rotations(*lists, arrays["rotation_values"]),  # type: ignore[call-arg]
+        arrays["level_offsets"].astype(np.int64),
+        retired_at,
+        diagonal,
+        storage.unpacked_core(diagonal[retired_at == 0], *core),  # type: ignore[arg-type]
+        arrays["level_errors"],
+        nodes=nodes.astype(np.int64) if nodes is not None and nodes.dtype.kind in "iu" else nodes,
+        **json.loads(about),
+    )
+
+
+FLOATS = {"rotation_values", "level_errors", "diagonal", "core_values"}
+INDICES = {
+    "rotation_rows",
+    "rotation_starts",
+    "rotation_sizes",
+    "level_offsets",
+    "retired_at",
+    "core_indices",
+    "core_indptr",
+}
+NAMES = FLOATS | INDICES | {"node_numbers", "node_names"}
+
+
+def _expect(holds: Any, otherwise: str) -> None:
+    if not holds:
+        raise MMFError(f"the factor file is damaged: {otherwise}")
+
+
+def _check(arrays: dict[str, NDArray[Any]]) -> None:
+    """Everything that the kernels take for granted. A checksum is no proof of it: anyone can write one."""
+    for name, array in arrays.items():
+        _expect(array.ndim == 1, f"{name} is not flat")
+        if name in FLOATS:
+            _expect(array.dtype == np.float64 and np.isfinite(array).all(), f"{name} must be finite float64")
+        if name in INDICES:
+            _expect(array.dtype.kind in "iu", f"{name} must hold integers")
+            _expect(array.min(initial=0) >= 0 and array.max(initial=0) < 2**32, f"{name} has an index out of range")
+    n, levels, rows = len(arrays["diagonal"]), len(arrays["level_errors"]), arrays["rotation_rows"]
+    starts, sizes, bounds = (
+        arrays[name].astype(np.int64) for name in ("rotation_starts", "rotation_sizes", "level_offsets")
+    )
+    _expect(
+        len(starts) == len(sizes) and (sizes >= 2).all() and (starts + sizes <= len(rows)).all() and (rows < n).all(),
+        "a rotation has an index out of range",
+    )
+    _expect((sizes - 1).sum() == len(arrays["rotation_values"]), "the rotations' sizes do not match their values")
+    _expect(_are_offsets(bounds, levels, len(sizes)), "the levels do not match the rotations")
+    _expect(n and len(arrays["retired_at"]) == n and arrays["retired_at"].max() <= levels, "a row has no level")
+    size, stored = int((arrays["retired_at"] == 0).sum()), len(arrays["core_values"])
+    if "core_indices" in arrays:
+        indices = arrays["core_indices"]
+        fits = _are_offsets(arrays["core_indptr"], size, stored) and len(indices) == stored and (indices < size).all()
+    else:
+        fits = stored == size * (size - 1) // 2
+    _expect(size and fits, "the core has an index out of range")
+
+
+def _are_offsets(bounds: NDArray[Any], count: int, total: int) -> bool:
+    return (
+        len(bounds) == count + 1 and bounds[0] == 0 and bounds[-1] == total and bool((bounds[1:] >= bounds[:-1]).all())
+    )
