@@ -1,0 +1,28 @@
+"""The group of subcommands."""
+
+import click
+
+from mmfcli import __version__
+from mmfcli.cli.factorize import factorize
+from mmfcli.cli.info import info
+from mmfcli.cli.reconstruct import reconstruct
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="mmf")
+def mmf() -> None:
+    """Multiresolution Matrix Factorization for graphs, kernels and sparse systems.
+
+    Reports go to standard output: a table on a terminal, otherwise JSON. Progress and messages go to
+    standard error. A file named - is standard input or output.
+
+    \b
+    Examples:
+      mmf info graph.mtx
+      mmf factorize graph.mtx -L 20 -o out.h5
+      mmf reconstruct out.h5 --against graph.mtx
+    """
+
+
+for command in (factorize, reconstruct, info):
+    mmf.add_command(command)

@@ -1,0 +1,69 @@
+"""`mmf info`."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from mmfcli.cli import shared
+from mmfcli.cli.inputs import InputOptions
+from mmfcli.cli.session import Report, Session
+from mmfcli.cli.summary import show_summary, summary
+
+
+@click.command()
+@click.argument("file", metavar="INPUT|FACTORS", type=shared.FILE)
+@shared.input_options
+@shared.session_options
+def info(session: Session, file: str, taking: InputOptions) -> None:
+    """Describe a matrix or a factor file.
+
+    \b
+    Examples:
+      mmf info graph.mtx
+      mmf info cells.h5ad --dataset obsp/connectivities
+      mmf info out.h5 --json
+    """
+    session.check_files([file], [], [])
+    source = session.open(file)
+
+    from mmfcli.analysis.describe import describe
+    from mmfcli.formats.factors import VERSION, holds_factors, read_factors
+
+    if holds_factors(source):
+        factors = read_factors(source)
+        report = {"kind": "factors", "file": source.name, "version": VERSION, **summary(factors, source.size)}
+        report |= {"has_node_ids": factors.nodes is not None, "options": factors.options}
+        session.finish(report, _show_factors)
+        return
+    contents = taking.contents(source)
+    description = describe(contents.matrix, session.stage("Measuring"))
+    rows, columns = contents.matrix.shape
+    shape = {"rows": rows, "columns": columns, "shape": [rows, columns]} | ({"n": rows} if rows == columns else {})
+    session.finish({"kind": "matrix", **shape, **asdict(description), "input": contents.about}, _show_matrix)
+
+
+def _show_factors(report: Report) -> list[Any]:
+    return show_summary(report, {"Factor file": f"{report['file']} (format version {report['version']})"}, {})
+
+
+def _show_matrix(report: Report) -> list[Any]:
+    from mmfcli.cli.terminal import describe_input, facts
+
+    finite = not report["non_finite"]
+    return [
+        facts(
+            {
+                "Input": describe_input(report["input"]),
+                "Shape": f"{report['rows']:,} × {report['columns']:,}, {report['storage']} {report['dtype']}",
+                "Nonzeros": f"{report['nonzeros']:,} ({100 * report['density']:.3g}%)",
+                "Not finite": report["non_finite"] or None,
+                "Entries": f"{report['smallest']:.4g} to {report['largest']:.4g}" if finite else None,
+                "Frobenius norm": report["norm"],
+                "Symmetry": report["symmetry"],
+                "Components": report["components"],
+                "Isolated rows": report["isolated"],
+                "Diagonal alone": report["diagonal_error"] and f"relative error {report['diagonal_error']:.4g}",
+            }
+        )
+    ]

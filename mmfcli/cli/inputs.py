@@ -1,0 +1,73 @@
+"""From a file and the input options to the matrix that the user means."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from mmfcli.errors import OptionError
+from mmfcli.options import GRAPH_OPERATORS, KERNELS
+
+if TYPE_CHECKING:
+    from mmfcli.engine.intake import Intake
+    from mmfcli.formats.contents import Contents
+    from mmfcli.formats.source import Source
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    dataset: str | None = None
+    derive: str | None = None
+    bandwidth: float | None = None
+    degree: int | None = None
+    symmetrize: bool = False
+    unweighted: bool = False
+    text: str | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None and value is not False}
+
+    def or_recorded(self, recorded: dict[str, Any]) -> "InputOptions":
+        """These options or, if none is given, the ones that a factor file recorded."""
+        return (
+            self
+            if self.given()
+            else replace(self, **{name: recorded[name] for name in asdict(self) if name in recorded})
+        )
+
+    def contents(self, source: "Source") -> "Contents":
+        """Any real matrix. A kernel, or a dense matrix in a file, is left unloaded."""
+        from mmfcli.formats.reading import read_contents
+
+        if (self.bandwidth is not None and self.derive != "rbf") or (self.degree and self.derive != "polynomial"):
+            raise OptionError("--bandwidth goes with --as rbf, and --degree with --as polynomial")
+        text = self.text or ("table" if self.derive in KERNELS else None)
+        contents = read_contents(source, self.dataset, text, self.unweighted)
+        contents.about = {"file": source.name} | contents.about | ({"as": self.derive} if self.derive else {})
+        with source.explaining(damaged=False):
+            if self.derive in KERNELS:
+                from mmfcli.analysis.kernels import Kernel
+
+                contents.matrix = kernel = Kernel(contents.loaded(), self.derive, self.bandwidth, self.degree or 3)
+                contents.about |= {"bandwidth": kernel.bandwidth} if kernel.bandwidth else {}
+            elif self.derive in GRAPH_OPERATORS or self.symmetrize:
+                from mmfcli.analysis.graphs import graph_operator
+                from mmfcli.engine.checks import scaled
+
+                intake = self._taken_in(contents)
+                matrix = graph_operator(intake.matrix, self.derive) if self.derive else intake.matrix
+                contents.matrix = scaled(matrix, intake.exponent if self.derive in (None, "laplacian") else 0)
+        return contents
+
+    def symmetric(self, source: "Source") -> tuple["Intake", "Contents"]:
+        """A square, symmetric and finite matrix, and what else the file says about it."""
+        contents = self.contents(source)
+        with source.explaining(damaged=False):
+            intake = self._taken_in(contents)
+        contents.matrix = intake.matrix  # lets go of the file's own copy
+        return intake, contents
+
+    def _taken_in(self, contents: "Contents") -> "Intake":
+        from mmfcli.engine.checks import require_square
+        from mmfcli.engine.intake import take_in
+
+        require_square(contents.matrix.shape)
+        return take_in(contents.loaded(), self.symmetrize, overwrite=True)

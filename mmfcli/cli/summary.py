@@ -1,0 +1,58 @@
+"""The report on a factorization, for `factorize` and `info`."""
+
+from typing import TYPE_CHECKING, Any
+
+from mmfcli.cli.session import Report
+from mmfcli.memory import in_words
+
+if TYPE_CHECKING:
+    from mmfcli.engine.factorization import Factorization
+
+STOPS = {
+    "default core": "the default core of ⌈√n⌉ rows; --core or --tol moves it",
+    "default tol": "the default limit of 0.25 on the error; --tol or --core moves it",
+    "core": "--core; a larger core lowers the error",
+    "tol": "--tol; a larger one gives a smaller core",
+    "budget": "--budget; a larger one lowers the error",
+    "sizes": "--sizes",
+    "levels": "-L; more levels give a smaller core",
+    "rows": "running out of rows",
+}
+
+
+def summary(factors: "Factorization", file_bytes: int) -> Report:
+    options = factors.options
+    return {
+        "n": factors.n,
+        "levels": factors.levels,
+        "core_size": factors.core_size,
+        "relative_error": factors.relative_error,
+        "absolute_error": factors.relative_error * factors.norm,
+        "diagonal_error": factors.diagonal_error,
+        "rotations": len(factors.rotations),
+        **{name: options[name] for name in ("order", "method", "search", "objective")},
+        "stopped_by": factors.stopped_by,
+        "stop_reason": STOPS[factors.stopped_by],
+        "file_bytes": file_bytes,
+        "fingerprint": factors.fingerprint,
+        "per_level": [level._asdict() for level in factors.per_level],
+    }
+
+
+def show_summary(report: Report, first: dict[str, Any], last: dict[str, Any]) -> list[Any]:
+    from mmfcli.cli.terminal import facts, grid
+    from mmfcli.engine.factorization import abridged
+
+    levels = grid(
+        ("Level", "Active rows", "Rotations", "Error so far"),
+        (["…"] * 4 if level is None else list(level.values()) for level in abridged(report["per_level"])),
+    )
+    method = f"{report['method']}, order {report['order']}, {report['search']} search"
+    overview = {
+        "Method": method + ", smooth objective" * (report["objective"] == "smooth"),
+        "Rows": f"{report['n']:,}, of which {report['core_size']:,} in the core",
+        "Relative error": f"{report['relative_error']:.4g} (the diagonal alone: {report['diagonal_error']:.4g})",
+        "Stopped by": report["stop_reason"],
+        "File size": in_words(report["file_bytes"]),
+    }
+    return [levels] * bool(report["levels"]) + [facts(first | overview | last)]
