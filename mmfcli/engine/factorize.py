@@ -102,7 +102,7 @@ def _search(intake: Intake, options: Options, tell: Progress, reserved: int) -> 
         run, order = fewest_bytes(intake, options, allowance, tell)
     else:
         searcher = Searcher(options, order, fill_limit(intake.nonzeros))
-        plan: Plan = TowardsCore(core, intake.energy, searcher.pace, allowance, options.levels)
+        plan: Plan = TowardsCore(core, intake.energy, searcher.pace, allowance, options.levels, careful=order == 2)
         if options.sizes:
             plan = FixedSizes(options.sizes)
         run = start(intake, options, order).complete(searcher, plan, lambda share: tell("Factorizing", share))

@@ -6,7 +6,7 @@ from mmfcli.engine.active import Quota, Searchable, Step
 from mmfcli.engine.arrays import Floats, Index, Ints
 from mmfcli.engine.compiled import kernel
 from mmfcli.engine.groups import Groups
-from mmfcli.engine.growth import next_wavelet
+from mmfcli.engine.growth import next_wavelet, scratch
 from mmfcli.engine.in_place import retire_row
 from mmfcli.engine.neighbourhoods import neighbourhoods
 from mmfcli.engine.rotations import Rotations
@@ -44,15 +44,15 @@ def retire_within(
 ) -> None:  # fmt: skip
     """Fill each group's lines of the tables. A rotation needs those before it, so costs never fall."""
     order, width = support.shape[1], inner.shape[1]
-    lines, work, known = np.empty((5, width)), np.empty((order + 1, order)), np.empty(width)
-    rows, v, names = np.empty(order, np.int64), np.empty(order), np.empty(width, np.uint32)
+    rows, v, lines, work = scratch(order, width)
+    known, names = np.empty(width), np.empty(width, np.uint32)
     for group in range(len(inner)):
         a, g, live, ceiling = inner[group], gram[group], bounds[group + 1] - bounds[group], 0.0
         for i in range(live):
             names[i], known[i] = members[bounds[group] + i], -1.0
         for at in range(bounds[group], bounds[group] + int(np.ceil(share * live))):
             pivot = int(draws[at] * live) if draws[at] >= 0 else -1
-            cost, size = next_wavelet(a, g, live, pivot, known, np.int64(6), rows, v, lines, work)
+            cost, size = next_wavelet(a, g, live, pivot, known, np.bool_(False), rows, v, lines, work)
             retire_row(a, g, live, rows, v, size, lines[2])
             for p in range(size):
                 support[at, p] = names[rows[p]]

@@ -1,4 +1,8 @@
-"""Growing the support of one rotation, row by row, on small dense copies of A and G = A Aᵀ."""
+"""Growing the support of one rotation, row by row, on dense copies of A and G = A Aᵀ.
+
+Throughout, only the first `live` rows count, and the wavelet is `v[:size]` on `rows[:size]`.
+`lines[0]` and `lines[1]` hold the diagonal and the rows' energies; the other lines and `work` are scratch.
+"""
 
 from math import sqrt
 
@@ -23,7 +27,7 @@ def wavelet_cost(a: Floats, g: Floats, rows: Ints, v: Floats, size: int) -> tupl
         for q in range(size):
             energy += v[p] * v[q] * g[rows[p], rows[q]]
             s += v[p] * v[q] * a[rows[p], rows[q]]
-    return energy - s * s, s
+    return max(0.0, energy - s * s), s
 
 
 @kernel
@@ -32,7 +36,7 @@ def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: int, s: float, ste
 
     This never raises the cost, since the cost of v is the least `‖(A − s) v‖²` over all s.
     """
-    ridge = 1e-300
+    ridge = 1e-150
     for p in range(size):
         ridge += 1e-15 * (g[rows[p], rows[p]] + s * s)
     for p in range(size):  # a Cholesky factor, with the reciprocals of its diagonal
@@ -60,18 +64,35 @@ def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: int, s: float, ste
 
 
 @kernel
-def grow_support(
-    a: Floats, g: Floats, live: int, pivot: int, rows: Ints, v: Floats, lines: Floats, work: Floats
-) -> tuple[float, int]:
-    """Find a cheap wavelet v on at most `len(rows)` of the first `live` rows. Return its cost and size.
+def settle(a: Floats, g: Floats, rows: Ints, v: Floats, size: int, rounds: int, work: Floats) -> float:
+    """Alternate between s and v until the cost stops falling, and return it."""
+    cost, s = wavelet_cost(a, g, rows, v, size)
+    for _ in range(rounds):
+        before = cost
+        polish(a, g, rows, v, size, s, np.int64(3), work)
+        cost, s = wavelet_cost(a, g, rows, v, size)
+        if before - cost <= cost * 1e-2 / rounds**2:
+            break
+    return cost
 
-    The wavelet so far acts as one row, and its best partner joins. `lines[0]` and `lines[1]` hold the
-    diagonal and the rows' energies; the other lines and `work` are scratch.
-    """
+
+@kernel
+def grow_support(
+    a: Floats,
+    g: Floats,
+    live: int,
+    rows: Ints,
+    v: Floats,
+    size: int,
+    most: int,
+    banned: int,
+    lines: Floats,
+    work: Floats,
+) -> tuple[float, int]:
+    """Add rows other than `banned`, up to `most`, and return the cost and the size. The wavelet acts as one row of a pair."""
     diagonal, energy, av, gv, costs = lines[0], lines[1], lines[2], lines[3], lines[4]
-    rows[0], v[0], size = pivot, 1.0, 1
-    cost, s = energy[pivot], diagonal[pivot]
-    while size < len(rows) and size < live:
+    cost, s = wavelet_cost(a, g, rows, v, size)
+    while size < min(most, live):
         for j in range(live):
             av[j] = gv[j] = 0.0
         for p in range(size):
@@ -81,11 +102,10 @@ def grow_support(
                 gv[j] += share * g[i, j]
         for j in range(live):
             square, product = av[j] * av[j], gv[j] - av[j] * (s + diagonal[j])
-            angle = best_angle(s - diagonal[j], av[j], cost - square, energy[j] - square, product, 0)
-            costs[j], av[j], gv[j] = angle
+            costs[j], av[j], gv[j] = best_angle(s - diagonal[j], av[j], cost - square, energy[j] - square, product, 0)
         for p in range(size):
             costs[rows[p]] = np.inf
-        j = 0
+        costs[banned], j = np.inf, 0
         for other in range(live):
             j = other if costs[other] < costs[j] else j
         if not costs[j] < (1 - WORTHWHILE) * cost:
@@ -97,51 +117,94 @@ def grow_support(
         size += 1
         cost, s = wavelet_cost(a, g, rows, v, size)
         if size > 2:
-            polish(a, g, rows, v, size, s, 1, work)
+            polish(a, g, rows, v, size, s, np.int64(1), work)
             cost, s = wavelet_cost(a, g, rows, v, size)
     return cost, size
 
 
 @kernel
-def settle(a: Floats, g: Floats, rows: Ints, v: Floats, size: int, rounds: int, work: Floats) -> float:
-    """Alternate between s and v until the cost stops falling, and return it.
+def exchange_rows(
+    a: Floats, g: Floats, live: int, rows: Ints, v: Floats, size: int, lines: Floats, work: Floats
+) -> float:
+    """Swap rows of the support for others while that lowers the cost, and return it."""
+    cost, other_rows, other_v = settle(a, g, rows, v, size, np.int64(6), work), rows.copy(), v.copy()
+    place = failures = 0
+    while failures < size and size > 2:
+        place, failures = (place + 1) % size, failures + 1
+        if v[place] ** 2 > 0.9:
+            continue
+        for p in range(size - 1):
+            other_rows[p], other_v[p] = rows[p + (p >= place)], v[p + (p >= place)] / sqrt(1 - v[place] ** 2)
+        settle(a, g, other_rows, other_v, size - 1, np.int64(1), work)
+        if grow_support(a, g, live, other_rows, other_v, size - 1, size, rows[place], lines, work)[1] == size:
+            other = settle(a, g, other_rows, other_v, size, np.int64(6), work)
+            if other < 0.99 * cost:
+                cost, failures = other, 0
+                for p in range(size):
+                    rows[p], v[p] = other_rows[p], other_v[p]
+    return cost
 
-    A second start, from s = 0, finds the null vector of rows that depend on each other.
+
+@kernel
+def dependent_rows(g: Floats, live: int, rows: Ints, factor: Floats) -> int:
+    """If the rank is below both `len(rows)` and `live`, list that many rows and one more; else return 0.
+
+    Such rows have a null vector, which is free to retire, and which greedy growth can miss. Pivoted
+    Cholesky picks them well conditioned.
     """
-    best, trial = np.inf, work[len(work) - 1]
-    for p in range(size):
-        trial[p] = v[p]
-    cost, s = wavelet_cost(a, g, rows, v, size)
-    for start in range(2):
-        for _ in range(rounds):
-            before = cost
-            polish(a, g, rows, trial, size, s, 3, work)
-            cost, s = wavelet_cost(a, g, rows, trial, size)
-            if before - cost <= abs(cost) * 1e-2 / rounds**2 or (start and cost > best):
-                break
-        if cost < best:
-            best = cost
-            for p in range(size):
-                v[p] = trial[p]
-        cost, s = np.inf, 0.0
-    return best
+    left, largest = factor[len(rows)], 0.0
+    for j in range(live):
+        left[j], largest = g[j, j], max(largest, g[j, j])
+    for size in range(min(len(rows), live)):
+        i = 0
+        for j in range(live):
+            i = j if left[j] > left[i] else i
+        rows[size] = i
+        if left[i] <= 1e-14 * largest:
+            return size + 1
+        scale = 1 / sqrt(left[i])
+        for j in range(live):
+            factor[size, j] = g[i, j] * scale
+        for t in range(size):
+            share = factor[t, i] * scale
+            for j in range(live):
+                factor[size, j] -= share * factor[t, j]
+        for j in range(live):
+            left[j] -= factor[size, j] ** 2
+        left[i] = -np.inf
+    return 0
 
 
 @kernel
 def next_wavelet(
-    a: Floats, g: Floats, live: int, pivot: int, known: Floats, rounds: int,
+    a: Floats, g: Floats, live: int, pivot: int, known: Floats, thorough: bool,
     rows: Ints, v: Floats, lines: Floats, work: Floats,
 ) -> tuple[float, int]:  # fmt: skip
     """Grow a wavelet from `pivot` or, if that is negative, from the row that promises the least cost.
 
-    `known` remembers each row's last cost, or is negative before there is one.
+    `known` remembers each row's last cost, or is negative where that must be found. Returns the cost
+    and the size, and leaves the wavelet's reflector in v.
     """
+    order, one = len(rows), np.int64(1)
+    size = dependent_rows(g, live, rows, lines)
+    if size:
+        for p in range(size):
+            v[p] = p == size - 1
+        polish(a, g, rows, v, size, 0.0, np.int64(4), work)
+        cost = wavelet_cost(a, g, rows, v, size)[0]
+        as_reflector(rows, v, size)
+        return cost, size
     for i in range(live):
         lines[0, i], lines[1, i] = a[i, i], g[i, i] - a[i, i] ** 2
     for i in range(live if pivot < 0 else 0):
-        if known[i] < 0:  # half a support is enough for a first impression
-            known[i] = max(0.0, grow_support(a, g, live, i, rows[: max(2, len(rows) // 2)], v, lines, work)[0])
-    size, chosen, cost = 0, -1, np.inf
+        if known[i] < 0:
+            rows[0], v[0] = i, 1.0
+            known[i], size = grow_support(
+                a, g, live, rows, v, one, order if thorough else order // 2 + 1, i, lines, work
+            )
+            if thorough:
+                known[i] = exchange_rows(a, g, live, rows, v, size, lines, work)
+    chosen, cost = -1, np.inf
     for _ in range(live):
         cheapest = 0
         for i in range(live):
@@ -149,9 +212,16 @@ def next_wavelet(
         if chosen >= 0 and (pivot >= 0 or cost <= SLACK * known[cheapest]):
             break
         chosen = pivot if pivot >= 0 else cheapest
-        cost, size = grow_support(a, g, live, chosen, rows, v, lines, work)
-        known[chosen] = cost = max(cost, 0.0)
-    cost = max(0.0, settle(a, g, rows, v, size, rounds, work))
+        rows[0], v[0] = chosen, 1.0
+        cost, size = grow_support(a, g, live, rows, v, one, order, chosen, lines, work)
+        known[chosen] = cost = exchange_rows(a, g, live, rows, v, size, lines, work) if thorough else cost
+    cost = settle(a, g, rows, v, size, 200 if thorough else 6, work)
     as_reflector(rows, v, size)
     known[chosen] = known[rows[0]]  # the pivot takes over from the row that is about to retire
     return cost, size
+
+
+@kernel
+def scratch(order: int, width: int) -> tuple[Ints, Floats, Floats, Floats]:
+    """`rows`, `v`, `lines` and `work` for supports of this order among this many rows."""
+    return np.empty(order, np.int64), np.empty(order), np.empty((max(5, order + 1), width)), np.empty((order, order))

@@ -5,10 +5,13 @@ import numpy as np
 from mmfcli.engine.active import Step
 from mmfcli.engine.arrays import Floats, Index, Ints, offsets
 from mmfcli.engine.compiled import inline, kernel
-from mmfcli.engine.growth import next_wavelet
+from mmfcli.engine.growth import next_wavelet, scratch
 from mmfcli.engine.in_place import InPlaceActive, as_reflector
 from mmfcli.engine.pair_angle import half_angle, pair_angle
 from mmfcli.engine.rotations import Rotations
+
+# The rows tried afresh at each level, times the rows that are active.
+REGROWN = 2048
 from mmfcli.engine.threads import split
 
 
@@ -17,9 +20,10 @@ def jacobi_step(active: InPlaceActive, order: int, shuffle: np.random.Generator 
     a, g, live = active.a, active.gram(), active.live
     pivot = int(shuffle.integers(live)) if shuffle else -1
     if order > 2:
-        rows, v = np.empty(order, np.int64), np.empty(order)
-        scratch = np.empty((5, live)), np.empty((order + 1, order))
-        _, size = next_wavelet(a, g, live, pivot, active.known, 100, rows, v, *scratch)
+        rows, v, lines, work = scratch(order, live)
+        if not shuffle:  # remembered costs go stale, so the most promising rows are tried afresh
+            active.known[np.argsort(active.known[:live], kind="stable")[: 2 + REGROWN // live]] = -1
+        _, size = next_wavelet(a, g, live, pivot, active.known, True, rows, v, lines, work)
         return _step(rows[:size], v[:size])
     diagonal = active.diagonal.copy()
     energy = g.diagonal()[:live] - diagonal**2

@@ -21,17 +21,16 @@ def neighbourhoods(active: Searchable, size: int, shuffle: np.random.Generator |
     norms = np.sqrt(survey.energy) + 1e-150
     likeness = np.where(np.isnan(entries), 0, entries**2 + abs(products)) / norms[:, None] / norms[partners]
     seeds = shuffle.permutation(n) if shuffle else np.argsort(survey.energy, kind="stable")
-    labels = grow_regions(partners, likeness, seeds, size)
-    if active.entries < n * (n - 1):
-        return Groups.labelled(labels)
-    # In a dense matrix any rows have something in common, so leftovers share a group.
-    ranks = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
-    return Groups.labelled(ranks[labels]).packed(size)
+    # In a dense matrix any rows have something in common, and mixing them causes no fill-in.
+    return Groups.labelled(grow_regions(partners, likeness, seeds, size, active.entries == n * (n - 1)))
 
 
 @kernel
-def grow_regions(partners: Ints, weights: Floats, seeds: Ints, size: int) -> Ints:
-    """From each seed that is still free, add the row most tied to the region, up to `size` rows."""
+def grow_regions(partners: Ints, weights: Floats, seeds: Ints, size: int, fill: bool) -> Ints:
+    """From each seed that is still free, add the row most tied to the region, up to `size` rows.
+
+    With `fill`, a region that runs out of ties goes on from the next seed.
+    """
     n, width = partners.shape
     # Ties hold both ways, so each row also gets a linked list of the places that name it.
     latest, earlier = np.full(n, -1), np.empty(n * width, np.int64)
@@ -40,13 +39,13 @@ def grow_regions(partners: Ints, weights: Floats, seeds: Ints, size: int) -> Int
             if weights[i, place] > 0:
                 earlier[i * width + place], latest[partners[i, place]] = latest[partners[i, place]], i * width + place
     labels, pull, frontier = np.full(n, -1), np.zeros(n), np.empty(n, np.int64)
-    count = 0
+    count = taken = 0
     for seed in seeds:
         if labels[seed] >= 0:
             continue
         i, waiting = seed, 0
-        for _ in range(size):
-            labels[i], link, place = count, latest[i], 0
+        while taken < size:
+            labels[i], link, place, taken = count, latest[i], 0, taken + 1
             while place < width or link >= 0:
                 if place < width:
                     j, weight = np.int64(partners[i, place]), weights[i, place]
@@ -68,5 +67,6 @@ def grow_regions(partners: Ints, weights: Floats, seeds: Ints, size: int) -> Int
             pull[i] = 0.0
         for at in range(waiting):
             pull[frontier[at]] = 0.0
-        count += 1
+        if taken == size or not fill:
+            count, taken = count + 1, 0
     return labels

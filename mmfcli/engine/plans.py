@@ -13,6 +13,8 @@ from mmfcli.engine.run import Run
 ROUNDING = 1e-13
 # Once a level adds less than this share of the error, care in choosing rows no longer pays.
 HASTE = 0.01
+# A level with fewer entries takes a few milliseconds, which is worth spending on a lower error.
+QUICK = 1_000_000
 
 
 @dataclass
@@ -20,7 +22,7 @@ class TowardsCore:
     """Head for `core` rows within a squared error, in `levels` levels or as many as serve best.
 
     `pace` is the share of the rows that a level may retire; 0 means a single row. With `taper`, levels
-    shrink near the core, where it matters most which rows stay.
+    shrink near the core, where it matters most which rows stay; with `careful`, also where they are quick.
     """
 
     core: int
@@ -29,6 +31,7 @@ class TowardsCore:
     allowance: float = np.inf
     levels: int | None = None
     taper: bool = True
+    careful: bool = False
     _asked: Quota | None = field(default=None, init=False)
 
     def quota(self, run: Run) -> Quota | None:
@@ -43,10 +46,12 @@ class TowardsCore:
         if self._asked and len(run.steps[-1].retired) < min(self._asked.least, n // 500):
             run.out_of_allowance = True  # what is left of it would only buy crumbs
             return None
-        if run.steps and run.discards[-1] < HASTE * run.lost:
+        slow = run.active.entries > QUICK
+        if slow and n > 4 * self.core and run.steps and run.discards[-1] < HASTE * run.lost:
             least = most = int(max(self.pace, 0.45) * n)
         else:
-            most = int(min(self.pace * n, max(0.4 * (n - self.core), 0.05 * n) if self.taper else n))
+            pace = self.pace if slow or not self.careful else 0.75 * self.pace
+            most = int(min(pace * n, max(0.4 * (n - self.core), 0.05 * n) if self.taper else n))
             least = int(0.45 * most)
         most = max(1, min(most, n - self.core))
         self._asked = Quota(max(1, min(least, most - 1)), most, left, negligible)
