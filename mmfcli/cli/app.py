@@ -3,6 +3,8 @@
 import click
 
 from mmfcli import __version__
+from mmfcli.cli.coherence import coherence
+from mmfcli.cli.compare_nystrom import compare_nystrom
 from mmfcli.cli.factorize import factorize
 from mmfcli.cli.info import info
 from mmfcli.cli.reconstruct import reconstruct
@@ -24,5 +26,5 @@ def mmf() -> None:
     """
 
 
-for command in (factorize, reconstruct, info):
+for command in (factorize, reconstruct, coherence, compare_nystrom, info):
     mmf.add_command(command)

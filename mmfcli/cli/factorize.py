@@ -23,13 +23,7 @@ DATASET_BYTES = 400
 @click.option("--tol", type=float, metavar="E", help="Stop before the relative error passes E.")
 @click.option("--budget", metavar="BYTES", help="The least error in a file of this size, such as 5MB.")
 @click.option("--sizes", type=shared.Counts(), help="The rows active after each level.")
-@click.option(
-    "-k",
-    "--order",
-    type=click.IntRange(min=2),
-    metavar="K",
-    help="Rows in one rotation.  [default: 2 if sparse, 32 if dense]",
-)
+@shared.order_option
 @click.option(
     "--method", type=click.Choice(METHODS), default="parallel", help="Many rotations a level (the default), or one."
 )

@@ -53,13 +53,15 @@ class Session(logging.Handler):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        from mmfcli.engine.threads import workers
+        from mmfcli.engine.threads import blas_threads, workers
 
         super().__init__()
         logger = logging.getLogger("mmfcli")
         logger.setLevel(logging.INFO)
         logger.addHandler(self)
         with self._stack, workers(self.threads):
+            if self.threads:
+                self._stack.enter_context(blas_threads(self.threads))
             self._stack.callback(logger.removeHandler, self)
             self._stack.callback(self._stop_display)
             yield

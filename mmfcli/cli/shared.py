@@ -30,6 +30,13 @@ class Counts(click.ParamType):
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Seed for random choices.  [default: 0]"
 )
+order_option = click.option(
+    "-k",
+    "--order",
+    type=click.IntRange(min=2),
+    metavar="K",
+    help="Rows in one rotation.  [default: 2 if sparse, 32 if dense]",
+)
 plot_option = click.option("--plot", type=FILE, metavar="FILE", help="Draw the result to a .png, .svg or .pdf file.")
 format_option = click.option(
     "--format", "kind", type=click.Choice(FORMATS), help="The output's format, if its name does not tell."

@@ -16,6 +16,11 @@ def require_real(dtype: np.dtype[Any]) -> None:
         raise MMFError(f"the matrix has {kind} entries; only real numbers are supported")
 
 
+def precision_of(dtype: np.dtype[Any]) -> float:
+    """The relative rounding of entries of this type, once they are float64."""
+    return max(float(np.finfo(dtype).eps) if dtype.kind == "f" else 0, 2.0**-52)
+
+
 def require_room(shape: tuple[int, ...], entries: int) -> None:
     """Refuse a sparse matrix by its header alone."""
     if max(*shape, entries) > LARGEST_INDEX:

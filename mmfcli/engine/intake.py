@@ -1,13 +1,21 @@
 """Checking a caller's matrix, and putting it in the form that the kernels read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.engine.arrays import Floats, Index, Ints, Matrix
-from mmfcli.engine.checks import as_float64, real_matrix, require_finite, require_square, safe_exponent, scaled
+from mmfcli.engine.checks import (
+    as_float64,
+    precision_of,
+    real_matrix,
+    require_finite,
+    require_square,
+    safe_exponent,
+    scaled,
+)
 from mmfcli.engine.compiled import inline, kernel
 from mmfcli.engine.symmetry import make_symmetric
 from mmfcli.engine.threads import split
@@ -26,10 +34,14 @@ class Intake:
     off_diagonal: float  # the part of it off the diagonal
     nonzeros: int
     fingerprint: str
+    precision: float  # of the entries as they were given
 
     @property
     def n(self) -> int:
         return self.matrix.shape[0]
+
+    def in_own_unit(self) -> "Intake":
+        return replace(self, exponent=0)
 
     @property
     def dense(self) -> bool:
@@ -60,7 +72,9 @@ def take_in(source: Any, symmetrize: bool = False, overwrite: bool = False) -> I
         energy = off_diagonal + float(np.square(a.diagonal()).sum())
     if sp.issparse(a) == (nonzeros >= DENSE * n * n):
         a = real_matrix(sp.csr_array(a)) if isinstance(a, np.ndarray) else a.toarray()
-    return Intake(a, exponent, energy, off_diagonal, nonzeros, f"{(above + exponent + n) % 2**64:016x}")
+    return Intake(
+        a, exponent, energy, off_diagonal, nonzeros, f"{(above + exponent + n) % 2**64:016x}", precision_of(given.dtype)
+    )
 
 
 def _scan(a: Matrix) -> tuple[float, int, int, int]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mmfcli.engine.arrays import Floats
 from mmfcli.errors import MMFError
+from mmfcli.formats import atomic
 from mmfcli.formats.contents import Contents
 from mmfcli.formats.numbers import BadLine, Table, comma_advice, read_numbers, rest_of_line, to_float
 from mmfcli.formats.source import Source
@@ -149,6 +150,13 @@ def as_cells(nodes: NDArray[Any]) -> list[Any]:
     if nodes.dtype != object:
         return nodes.tolist()
     return [f"'{node}" if node[:1] in "=+-@" and to_float(node) is None else node for node in nodes.tolist()]
+
+
+def write_by_node(name: str, nodes: NDArray[Any], columns: dict[str, NDArray[Any]]) -> None:
+    """A tab-separated file with a header, and each node's id in the first column."""
+    with atomic.written(name, seekable=False) as stream:
+        write_rows(stream, [["node", *columns]])
+        write_rows(stream, zip(as_cells(nodes), *(column.tolist() for column in columns.values()), strict=True))
 
 
 def write_table(stream: IO[bytes], blocks: Iterable[Floats], nodes: NDArray[Any] | None, separator: str) -> None:

@@ -1,0 +1,97 @@
+"""Low-rank approximations of a symmetric matrix from some of its columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmfcli.analysis.operand import Operand
+from mmfcli.analysis.spectra import numerical_rank, orthonormal, right_singular
+from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.threads import workers
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """`left · diag(signs) · rightᵀ`. A symmetric one has the same array on both sides."""
+
+    left: Floats
+    signs: Floats
+    right: Floats
+
+    def __matmul__(self, x: Floats) -> Floats:
+        return self.left @ (self.signs * (x.T @ self.right)).T
+
+    @property
+    def T(self) -> "LowRank":
+        return LowRank(self.right, self.signs, self.left)
+
+
+def nystrom(a: Any, rank: int, seed: int = 0) -> LowRank:
+    """`C W⁺ Cᵀ` from uniformly sampled columns C, of a symmetric matrix or a `Kernel`; no other entry is read.
+
+    >>> factor = nystrom(np.ones((6, 6)), 2)
+    >>> np.allclose(factor.left @ factor.left.T, 1)
+    True
+    """
+    operand = Operand(a)
+    with workers(None):
+        return from_columns(operand, uniform(operand.shape[0], rank, np.random.default_rng(seed)), definite=True)
+
+
+def uniform(n: int, rank: int, rng: np.random.Generator) -> Ints:
+    return np.sort(rng.choice(n, rank, replace=False))
+
+
+def by_leverage(vectors: Floats, rank: int, rng: np.random.Generator) -> Ints:
+    scores = np.einsum("ij,ij->i", vectors, vectors) + 1e-12 / len(vectors)
+    return np.sort(rng.choice(len(scores), rank, replace=False, p=scores / scores.sum()))
+
+
+def from_columns(a: Operand, which: Ints, definite: bool) -> LowRank:
+    """`C W⁺ Cᵀ`, without the eigenvalues of W that are rounding.
+
+    In an indefinite matrix a small eigenvalue of W need not come with a small column, and can blow the
+    error up without bound. There the pseudo-inverse is cut wherever the error is least.
+    """
+    columns = a.columns(which)
+    values, vectors = np.linalg.eigh(columns[which])
+    order = np.argsort(-abs(values))
+    order = order[abs(values[order]) > 2 * a.precision * np.linalg.norm(values)]
+    factor, signs = columns @ (vectors[:, order] / np.sqrt(abs(values[order]))), np.sign(values[order])
+    if not definite:
+        overlaps = np.outer(signs, signs) * (factor.T @ factor) ** 2
+        changes = (2 * np.tril(overlaps).sum(axis=1) - overlaps.diagonal()) - 2 * signs * (
+            factor * a.times(factor)
+        ).sum(axis=0)
+        count = np.argmin(np.append(0, np.cumsum(changes)))
+        factor, signs = factor[:, :count], signs[:count]
+    return LowRank(factor, signs, factor)
+
+
+def randomly_pivoted(a: Operand, diagonal: Floats, rank: int, rng: np.random.Generator) -> LowRank:
+    """Cholesky with pivots drawn by the residual diagonal (Chen, Epperly, Tropp and Webber 2022)."""
+    rows, left, count = np.zeros((rank, len(diagonal))), np.maximum(diagonal, 0), 0
+    for _ in range(rank):
+        left[left <= 4 * a.precision * diagonal] = 0
+        if not left.any():
+            break
+        cumulative = np.cumsum(left)
+        pivot = int(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right"))
+        row = a.matrix[pivot : pivot + 1]  # type: ignore[index]
+        column = (row.toarray() if a.sparse else row)[0] - rows[:count, pivot] @ rows[:count]
+        if column[pivot] > 0:
+            rows[count] = column / np.sqrt(column[pivot])
+            left = np.maximum(left - rows[count] ** 2, 0)
+            count += 1
+        left[pivot] = 0
+    factor = rows[:count].T
+    return LowRank(factor, np.ones(count), factor)
+
+
+def projection(a: Operand, which: Ints) -> LowRank:
+    """`U Uᵀ A`, where U spans the columns: column sampling. It is not symmetric, and takes twice the room."""
+    columns = a.columns(which)
+    values, vectors = right_singular(columns, len)
+    basis = orthonormal(columns @ vectors[:, : numerical_rank(values, len(columns), a.precision)])
+    return LowRank(basis, np.ones(basis.shape[1]), a.times(basis))

@@ -1,0 +1,122 @@
+"""One face for dense, sparse and unloaded matrices: columns, and products with blocks of vectors."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmfcli import memory
+from mmfcli.analysis.lazy import BLOCK, LazyMatrix
+from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.checks import as_float64, precision_of, real_matrix, require_finite, safe_exponent
+from mmfcli.engine.threads import blas_threads, each
+from mmfcli.errors import MMFError
+
+
+class Operand:
+    """`precision` is that of the entries as they were given."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix: Matrix | LazyMatrix = matrix if isinstance(matrix, LazyMatrix) else real_matrix(matrix)
+        self.shape: tuple[int, int] = self.matrix.shape  # type: ignore[assignment]
+        self.precision = precision_of(self.matrix.dtype)
+        self.sparse = sp.issparse(self.matrix)
+        self._unit = 1.0
+
+    def _block(self, rows: slice, columns: Ints | slice) -> Any:
+        if isinstance(self.matrix, LazyMatrix):
+            return self.matrix.block(rows, columns)
+        block = self.matrix[rows] if isinstance(columns, slice) else self.matrix[rows][:, columns]
+        return block.toarray() if self.sparse else block
+
+    def _ranges(self, width: int, entries: int = BLOCK) -> list[slice]:
+        height = max(1, entries // width)
+        return [slice(first, min(first + height, self.shape[0])) for first in range(0, self.shape[0], height)]
+
+    def columns(self, which: Ints) -> Floats:
+        """These distinct columns, in this order. No other entry is read."""
+        memory.require(8 * self.shape[0] * len(which), f"a sample of {len(which):,} columns")
+        if self.sparse:
+            return np.asarray(self._by_column[:, which].toarray(order="C"), np.float64)
+        order, sample = np.argsort(which), np.empty((self.shape[0], len(which)))
+        rising, places = which[order], np.argsort(order)
+
+        def fill(rows: slice) -> None:
+            np.take(np.asarray(self._block(rows, rising), np.float64), places, 1, sample[rows], "clip")
+
+        with blas_threads(1):
+            each(fill, self._ranges(len(which), 2**17))
+        return sample
+
+    @cached_property
+    def _by_column(self) -> sp.csc_array:
+        return sp.csc_array(self.matrix)
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Dense blocks of rows, in the unit of `energy`."""
+        for rows in self._ranges(self.shape[1]):
+            block = np.asarray(self._block(rows, slice(None)), np.float64)
+            yield rows, block if self._unit == 1 else block * self._unit
+
+    def load_if_roomy(self) -> None:
+        """Several passes are quicker over memory than over a file or a formula."""
+        if isinstance(self.matrix, LazyMatrix) and memory.fits(24 * self.shape[0] * self.shape[1]):
+            self.matrix = self.matrix.toarray()
+        if self.sparse or (
+            isinstance(self.matrix, np.ndarray)
+            and self.matrix.dtype != np.float64
+            and memory.fits(16 * self.matrix.size)
+        ):
+            self.matrix = as_float64(self.matrix)  # type: ignore[arg-type]
+
+    @cached_property
+    def energy(self) -> float:
+        """The squared Frobenius norm. Ask for it first: it checks the entries, and rescales extreme ones."""
+
+        def parts() -> Iterator[Floats]:
+            return iter([self.matrix.data * self._unit]) if self.sparse else (block for _, block in self.blocks())  # type: ignore[union-attr]
+
+        def total() -> float:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return sum(float(np.vdot(flat := part.ravel("K"), flat)) for part in parts())
+
+        if 2.0**-200 < (energy := total()) < 2.0**200:
+            return energy
+        if not isinstance(self.matrix, LazyMatrix):
+            require_finite(self.matrix)
+        largest = np.array([abs(part).max(initial=0) for part in parts()])
+        require_finite_sample(largest)
+        self._unit = float(np.ldexp(1.0, min(1000, -safe_exponent(largest))))
+        return total()
+
+    @property
+    def _whole(self) -> bool:
+        return self.sparse or (isinstance(self.matrix, np.ndarray) and self.matrix.dtype == np.float64)
+
+    def times(self, x: Floats) -> Floats:
+        if self.sparse:
+            return _sparse_product(self.matrix, x * self._unit)
+        if self._whole:
+            return self.matrix @ (x * self._unit)  # type: ignore[operator]
+        return np.concatenate([block @ x for _, block in self.blocks()])
+
+    def transposed_times(self, y: Floats) -> Floats:
+        if self.sparse:
+            return _sparse_product(self._by_column.T, y * self._unit)
+        if self._whole:
+            return ((y * self._unit).T @ self.matrix).T  # type: ignore[operator]
+        return sum(y[rows].T @ block for rows, block in self.blocks()).T  # type: ignore[union-attr]
+
+
+def _sparse_product(a: sp.csr_array, x: Floats) -> Floats:
+    """SciPy's product uses one core, so wide blocks are cut in two or more."""
+    if x.ndim == 1 or x.shape[1] < 16:
+        return a @ x
+    return np.hstack(each(lambda part: a @ part, np.array_split(x, max(2, x.shape[1] // 32), axis=1)))
+
+
+def require_finite_sample(values: Floats) -> None:
+    if not np.isfinite([values.min(), values.max()]).all():
+        raise MMFError("the matrix has entries that are NaN or infinite; all must be finite")

@@ -1,0 +1,103 @@
+"""Leading singular vectors, by passes over a matrix, and extreme eigenvalues of operators."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmfcli import memory
+from mmfcli.analysis.operand import Operand
+from mmfcli.engine.arrays import Floats
+
+# Singular values below this share of the largest are lost in a Gram matrix's rounding.
+GRAM_REACH = 1e-5
+
+
+def row_blocks(tall: Floats) -> list[Floats]:
+    height = max(4 * tall.shape[1], 2**20 // max(1, tall.shape[1]))
+    return [tall[first : first + height] for first in range(0, len(tall), height)]
+
+
+def right_singular(tall: Floats, needed: Callable[[Floats], int]) -> tuple[Floats, Floats]:
+    """Singular values, falling, and right vectors as columns. The first `needed(values)` are accurate."""
+    squares, vectors = np.linalg.eigh(tall.T @ tall)
+    values = np.sqrt(np.maximum(squares[::-1], 0))
+    if values[min(needed(values), len(values)) - 1] > GRAM_REACH * values[0]:
+        return values, vectors[:, ::-1]
+    triangles = np.concatenate([np.linalg.qr(block, mode="r") for block in row_blocks(tall)])
+    _, values, rows = np.linalg.svd(np.linalg.qr(triangles, mode="r"))
+    return np.pad(values, (0, tall.shape[1] - len(values))), rows.T
+
+
+def numerical_rank(values: Floats, rows: int, precision: float) -> int:
+    """How many singular values stand above the rounding of the entries and of the arithmetic."""
+    noise = max(2 * precision * float(np.linalg.norm(values)), 2.0**-48 * np.sqrt(rows) * values[0])
+    return int(np.count_nonzero(values > noise))
+
+
+def orthonormal(tall: Floats, against: Floats | None = None) -> Floats:
+    """A basis for what the columns add to the orthonormal `against`, without those that add only rounding."""
+    for floor in (1e-12, 0.01):
+        lengths = np.sqrt(np.einsum("ij,ij->j", tall, tall))
+        tall = tall[:, lengths > 0] / lengths[lengths > 0] if floor < 0.01 else tall
+        if against is not None:
+            tall = tall - against @ (against.T @ tall)
+        squares, vectors = np.linalg.eigh(tall.T @ tall)
+        tall = tall @ (vectors[:, squares > floor] / np.sqrt(squares[squares > floor]))
+    return tall
+
+
+@dataclass(frozen=True)
+class Triplets:
+    """`X right = left · values`, and `residuals` are the norms of `Xᵀ left − right · values`."""
+
+    left: Floats
+    values: Floats
+    right: Floats
+    residuals: Floats
+
+
+def improving_triplets(
+    x: Operand, start: Floats, width: Callable[[Floats], int], rng: np.random.Generator
+) -> Iterator[Triplets]:
+    """Ever better leading singular triplets, by restarted block Lanczos; each costs two passes.
+
+    `start` guesses at the right vectors, and `width(values)` says how many to track. Ends when the
+    residuals have nothing left to add.
+    """
+    basis, images, fresh = np.empty((x.shape[1], 0)), np.empty((x.shape[0], 0)), orthonormal(start)
+    while fresh.shape[1]:
+        memory.require(
+            8 * sum(x.shape) * (basis.shape[1] + 3 * fresh.shape[1]), "the singular vectors", "lower the rank"
+        )
+        basis, images = np.hstack([basis, fresh]), np.hstack([images, x.times(fresh)])
+        values, turn = right_singular(images, width)
+        wanted = min(width(values), min(x.shape))
+        count = min(wanted, numerical_rank(values, max(x.shape), x.precision))
+        left, right = images @ (turn[:, :count] / values[:count]), basis @ turn[:, :count]
+        residual = x.transposed_times(left) - right * values[:count]
+        yield Triplets(left, values[:count], right, np.sqrt(np.einsum("ij,ij->j", residual, residual)))
+        if len(values) > 3 * wanted:
+            basis, images = basis @ turn[:, : 2 * wanted], images @ turn[:, : 2 * wanted]
+        extra = rng.standard_normal((x.shape[1], max(0, wanted - len(values))))
+        fresh = orthonormal(np.hstack([residual, extra]), basis)
+
+
+def extreme_eigenvalues(
+    apply: Callable[[Floats], Floats], n: int, count: int, steps: int, rng: np.random.Generator
+) -> Floats:
+    """The least and greatest Ritz values of `count` symmetric operators, after some Lanczos steps.
+
+    `apply` takes one column for each, so that a matrix which they share is read once a step.
+    """
+    current, previous = rng.standard_normal((n, count)), np.zeros((n, count))
+    current /= np.linalg.norm(current, axis=0)
+    tridiagonal, beta = np.zeros((count, steps + 1, steps + 1)), np.zeros(count)
+    for step in range(steps):
+        following = apply(current) - beta * previous
+        tridiagonal[:, step, step] = alpha = np.einsum("ij,ij->j", following, current)
+        following -= alpha * current
+        size = np.linalg.norm(following, axis=0)
+        tridiagonal[:, step + 1, step] = beta = np.where(size > 1e-10 * (abs(alpha) + beta), size, 0)
+        previous, current = current, following / np.where(beta > 0, beta, np.inf)
+    return np.linalg.eigvalsh(tridiagonal[:, :steps, :steps])[:, [0, -1]]

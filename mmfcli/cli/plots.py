@@ -1,0 +1,128 @@
+"""The pictures behind `--plot`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import numpy as np
+import scipy.sparse as sp
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, ScalarFormatter
+
+from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.formats import atomic
+
+if TYPE_CHECKING:
+    from mmfcli.analysis.coherence import Coherence
+    from mmfcli.analysis.contest import Contest
+    from mmfcli.engine.factorization import Factorization
+    from mmfcli.engine.intake import Intake
+
+PIXELS = 256
+STYLE = {"axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "mmf"}
+
+
+@contextmanager
+def drawn(name: str, width: float, height: float) -> Iterator[Figure]:
+    """A figure that is saved when the block ends: SVG or PDF if its name says so, otherwise PNG."""
+    kind = name.lower().rpartition(".")[2]
+    kind = kind if kind in ("svg", "pdf") else "png"
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(width, height), layout="constrained")
+        yield figure
+        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
+        with atomic.written(name) as file:
+            figure.savefig(file, format=kind, dpi=120, metadata=undated)
+
+
+def pixels(order: Ints) -> sp.csr_array:
+    """A row for each pixel, which averages a run of the rows in this order."""
+    n = len(order)
+    pixel = np.arange(n) * min(n, PIXELS) // n
+    return sp.csr_array((1 / np.bincount(pixel)[pixel], (pixel, order)))
+
+
+def picture_of(matrix: Matrix, average: sp.csr_array) -> Floats:
+    image = average @ matrix @ average.T
+    return image.toarray() if sp.issparse(image) else image
+
+
+def show_matrices(axes: Any, images: dict[str, Floats], n: int) -> None:
+    """Images on one colour scale, which a heavy diagonal does not wash out."""
+    first = next(iter(images.values()))
+    sizes = abs(first[~np.eye(len(first), dtype=bool)])
+    sizes = sizes[sizes > 0]
+    limit = float(np.quantile(sizes, 0.97)) if len(sizes) else float(abs(first).max()) or 1
+    for ax, (title, image) in zip(axes, images.items(), strict=True):
+        ax.imshow(
+            image / limit, cmap="RdBu_r", vmin=-1, vmax=1, extent=(0, n, n, 0), interpolation="nearest", aspect="auto"
+        )
+        ax.set_title(title)
+        ax.spines[:].set_visible(True)
+
+
+def plot_factorization(name: str, factors: "Factorization", intake: "Intake") -> None:
+    from mmfcli.analysis.ordering import tree_order
+
+    levels = np.arange(factors.levels + 1)
+    marker = "o" if factors.levels <= 40 else None
+    average = pixels(tree_order(factors))
+    strips = np.array_split(np.arange(average.shape[0]), 1 + factors.n * average.shape[0] // 2**24)
+    approximation = np.hstack([average @ (factors @ average[strip].T) for strip in strips])
+    with drawn(name, 9, 8) as figure:
+        (error, size), images = figure.subplots(2, 2, height_ratios=(2, 3))
+        error.plot(levels, np.append(0, factors.level_errors), marker=marker, markersize=4, label="MMF")
+        error.axhline(factors.diagonal_error, color="grey", linestyle="--", label="the diagonal alone")
+        error.set(xlabel="level", ylabel="relative error")
+        error.legend(frameon=False)
+        size.semilogy(levels, [factors.n, *(level.active for level in factors.per_level)], marker=marker, markersize=4)
+        size.set(xlabel="level", ylabel="active rows")
+        for ax in (error, size):
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        both = {"The matrix, in the tree's order": picture_of(intake.matrix, average)}
+        both["Its approximation"] = np.ldexp(approximation, -intake.exponent)
+        show_matrices(images, both, factors.n)
+
+
+def plot_coherence(name: str, found: "Coherence") -> None:
+    sweep = len(found.sweep) > 1
+    with drawn(name, 9 if sweep else 5.5, 4) as figure:
+        axes = figure.subplots(1, 1 + sweep, squeeze=False)[0]
+        if sweep:
+            least, median, greatest = np.quantile(list(found.sweep.values()), [0, 0.5, 1], axis=1)
+            axes[0].fill_between(list(found.sweep), least, greatest, alpha=0.25, label="all trials")
+            axes[0].plot(list(found.sweep), median, "o-", label="median")
+            axes[0].set(xlabel="sampled columns", ylabel="estimated γ", ylim=(0, None))
+            axes[0].legend(frameon=False)
+        n = len(found.leverage)
+        places = np.unique(np.geomspace(1, n, 500).astype(int))
+        axes[-1].semilogx(places, np.sort(found.leverage)[::-1][places - 1])
+        axes[-1].axhline(found.rank / n, color="grey", linestyle="--", label="an even spread")
+        axes[-1].set(xlabel="rows, by falling leverage", ylabel="leverage", ylim=(0, None))
+        axes[-1].legend(frameon=False)
+        figure.suptitle(f"γ = {found.gamma:.3g} at rank {found.rank} ({found.status})")
+
+
+def plot_contest(name: str, contest: "Contest") -> None:
+    methods = list(dict.fromkeys(row.method for row in contest.results))
+    with drawn(name, 10, 4.2) as figure:
+        by_rank, by_bytes = figure.subplots(1, 2, sharey=True)
+        for number, method in enumerate(methods):
+            rows = [row for row in contest.results if row.method == method]
+            errors = np.maximum([(row.relative_error, *row.error_spread) for row in rows], 1e-16)
+            reference = method in ("best-rank", "diagonal")
+            look = {"color": "grey" if reference else f"C{number}", "marker": "o", "markersize": 4}
+            look |= {"linestyle": {"best-rank": "--", "diagonal": ":"}.get(method, "-")}
+            shown = [row.relative_error > 0 for row in rows]  # an exact result has no place on a log scale
+            for ax, x in ((by_rank, [row.rank for row in rows]), (by_bytes, [row.stored_bytes for row in rows])):
+                if any(shown) and (ax is by_bytes or method != "mmf-equal-bytes"):
+                    ax.loglog(np.array(x)[shown], errors[shown, 0], label=method, **look)
+                    ax.fill_between(np.array(x)[shown], *errors[shown, 1:].T, color=look["color"], alpha=0.15)
+        by_rank.set(
+            xlabel="rank, or core size", ylabel="relative error", xticks=sorted({row.rank for row in contest.results})
+        )
+        by_rank.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+        by_bytes.set(xlabel="stored bytes")
+        by_bytes.xaxis.set(major_formatter=EngFormatter("B"), minor_formatter=NullFormatter())
+        figure.legend(*by_bytes.get_legend_handles_labels(), loc="outside right center", frameon=False)
