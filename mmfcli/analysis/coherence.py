@@ -228,7 +228,7 @@ def _exact(x: Operand, rank: Rank, rng: np.random.Generator, tell: Callable[[str
 
         operator = LinearOperator(x.shape, x.times, x.transposed_times, x.times, np.float64, x.transposed_times)
         try:
-            start = svds(operator, count, v0=rng.standard_normal(limit))[2].T
+            start = svds(operator, count, v0=rng.standard_normal(limit), maxiter=300)[2].T
         except ArpackError:  # it breaks down on very few distinct values, where blocks converge at once
             start = np.empty((x.shape[1], 0))
         # Single-vector Lanczos can skip repeated values, so its result is only a start for blocks.
@@ -239,10 +239,11 @@ def _exact(x: Operand, rank: Rank, rng: np.random.Generator, tell: Callable[[str
         return _of_vectors(x, left, values[: numerical_rank(values, max(x.shape), x.precision)], rank, "exact")
     else:
         passes = _passes(x, rank, rng)
-    for checks, found in enumerate(islice(passes, 25 * CHECKS), 1):
+    for checks, found in enumerate(islice(passes, 10 * CHECKS), 1):
         result = _of_vectors(x, found.left, found.values, rank, "exact")
         complete = result.rank_rule != "energy" or result.energy >= ENERGY - 1e-9
         converged = found.residuals[: result.rank].max() < 1e-13 * found.values[0] or _doubt(found, result.rank) < 1e-10
         if checks > 2 and complete and converged:
             return result
-    return replace(result, settled=checks < 25 * CHECKS)
+        tell("Truncated SVD", 1 - 0.95**checks)
+    return result if checks < 10 * CHECKS else replace(result, status="checked", passes=2 * checks, settled=False)

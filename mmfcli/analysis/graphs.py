@@ -3,16 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
+from mmfcli.engine.affinity import rescaled, without_diagonal
 from mmfcli.engine.arrays import Floats, Matrix
 from mmfcli.errors import MMFError
-
-
-def without_diagonal(a: Matrix) -> Matrix:
-    if isinstance(a, np.ndarray):
-        a = a.copy()
-        np.fill_diagonal(a, 0)
-        return a
-    return sp.csr_array(a - sp.diags_array(a.diagonal())) if a.diagonal().any() else a
 
 
 def graph_operator(adjacency: Matrix, kind: str) -> Matrix:
@@ -40,6 +33,4 @@ def _combined(diagonal: Floats, weights: Matrix, scale: Floats, factor: float) -
             row *= factor * (own * scale)
         np.fill_diagonal(weights, diagonal)
         return weights
-    factors = factor * (np.repeat(scale, np.diff(weights.indptr)) * scale[weights.indices])
-    off_diagonal = sp.csr_array((weights.data * factors, weights.indices, weights.indptr), weights.shape)
-    return sp.csr_array(off_diagonal + sp.diags_array(diagonal))
+    return sp.csr_array(rescaled(weights, scale, factor) + sp.diags_array(diagonal))

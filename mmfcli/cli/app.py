@@ -3,9 +3,11 @@
 import click
 
 from mmfcli import __version__
+from mmfcli.cli.cluster import cluster
 from mmfcli.cli.coherence import coherence
 from mmfcli.cli.compare_nystrom import compare_nystrom
 from mmfcli.cli.factorize import factorize
+from mmfcli.cli.generate import generate
 from mmfcli.cli.info import info
 from mmfcli.cli.reconstruct import reconstruct
 
@@ -26,5 +28,5 @@ def mmf() -> None:
     """
 
 
-for command in (factorize, reconstruct, coherence, compare_nystrom, info):
+for command in (factorize, reconstruct, coherence, compare_nystrom, cluster, generate, info):
     mmf.add_command(command)

@@ -11,9 +11,6 @@ from mmfcli.cli.shared import POSITIVE
 from mmfcli.cli.summary import show_summary, summary
 from mmfcli.options import METHODS, OBJECTIVES, SEARCHES, Options
 
-# What one more dataset adds to a factor file's header, at most.
-DATASET_BYTES = 400
-
 
 @click.command()
 @click.argument("matrix", metavar="INPUT", type=shared.FILE)
@@ -57,6 +54,7 @@ def factorize(
     source = session.open(matrix)
 
     from mmfcli.engine.factorize import factorize_intake
+    from mmfcli.engine.storage import DATASET_BYTES
     from mmfcli.formats.factors import holds_factors, save, stored_nodes
 
     if holds_factors(source):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
@@ -10,14 +11,16 @@ import scipy.sparse as sp
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, ScalarFormatter
 
-from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.cli.session import printable
+from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.factorization import Factorization
+from mmfcli.engine.intake import Intake
 from mmfcli.formats import atomic
 
 if TYPE_CHECKING:
+    from mmfcli.analysis.clustering import Clustering
     from mmfcli.analysis.coherence import Coherence
     from mmfcli.analysis.contest import Contest
-    from mmfcli.engine.factorization import Factorization
-    from mmfcli.engine.intake import Intake
 
 PIXELS = 256
 STYLE = {"axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "mmf"}
@@ -43,9 +46,13 @@ def pixels(order: Ints) -> sp.csr_array:
     return sp.csr_array((1 / np.bincount(pixel)[pixel], (pixel, order)))
 
 
-def picture_of(matrix: Matrix, average: sp.csr_array) -> Floats:
-    image = average @ matrix @ average.T
-    return image.toarray() if sp.issparse(image) else image
+def picture_of(subject: Intake | Factorization, average: sp.csr_array) -> Floats:
+    """A matrix in its own unit, or an approximation."""
+    if isinstance(subject, Intake):
+        image = average @ subject.matrix @ average.T
+        return image.toarray() if sp.issparse(image) else image
+    strips = np.array_split(np.arange(average.shape[0]), 1 + subject.n * average.shape[0] // 2**24)
+    return np.hstack([average @ (subject @ average[strip].T) for strip in strips])
 
 
 def show_matrices(axes: Any, images: dict[str, Floats], n: int) -> None:
@@ -62,14 +69,12 @@ def show_matrices(axes: Any, images: dict[str, Floats], n: int) -> None:
         ax.spines[:].set_visible(True)
 
 
-def plot_factorization(name: str, factors: "Factorization", intake: "Intake") -> None:
+def plot_factorization(name: str, factors: Factorization, intake: Intake) -> None:
     from mmfcli.analysis.ordering import tree_order
 
     levels = np.arange(factors.levels + 1)
     marker = "o" if factors.levels <= 40 else None
     average = pixels(tree_order(factors))
-    strips = np.array_split(np.arange(average.shape[0]), 1 + factors.n * average.shape[0] // 2**24)
-    approximation = np.hstack([average @ (factors @ average[strip].T) for strip in strips])
     with drawn(name, 9, 8) as figure:
         (error, size), images = figure.subplots(2, 2, height_ratios=(2, 3))
         error.plot(levels, np.append(0, factors.level_errors), marker=marker, markersize=4, label="MMF")
@@ -80,8 +85,8 @@ def plot_factorization(name: str, factors: "Factorization", intake: "Intake") ->
         size.set(xlabel="level", ylabel="active rows")
         for ax in (error, size):
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        both = {"The matrix, in the tree's order": picture_of(intake.matrix, average)}
-        both["Its approximation"] = np.ldexp(approximation, -intake.exponent)
+        both = {"The matrix, in the tree's order": picture_of(intake, average)}
+        both["Its approximation"] = np.ldexp(picture_of(factors, average), -intake.exponent)
         show_matrices(images, both, factors.n)
 
 
@@ -116,7 +121,9 @@ def plot_contest(name: str, contest: "Contest") -> None:
             look |= {"linestyle": {"best-rank": "--", "diagonal": ":"}.get(method, "-")}
             shown = [row.relative_error > 0 for row in rows]  # an exact result has no place on a log scale
             for ax, x in ((by_rank, [row.rank for row in rows]), (by_bytes, [row.stored_bytes for row in rows])):
-                if any(shown) and (ax is by_bytes or method != "mmf-equal-bytes"):
+                if method == "diagonal" and any(shown):
+                    ax.axhline(errors[0, 0], label=method, **(look | {"marker": ""}))
+                elif any(shown) and (ax is by_bytes or method != "mmf-equal-bytes"):
                     ax.loglog(np.array(x)[shown], errors[shown, 0], label=method, **look)
                     ax.fill_between(np.array(x)[shown], *errors[shown, 1:].T, color=look["color"], alpha=0.15)
         by_rank.set(
@@ -126,3 +133,53 @@ def plot_contest(name: str, contest: "Contest") -> None:
         by_bytes.set(xlabel="stored bytes")
         by_bytes.xaxis.set(major_formatter=EngFormatter("B"), minor_formatter=NullFormatter())
         figure.legend(*by_bytes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+
+
+def plot_clustering(name: str, found: "Clustering", subject: Intake | Factorization, nodes: Any) -> None:
+    from matplotlib.collections import LineCollection
+
+    from mmfcli.analysis.hierarchy import leaf_places, node_sizes
+
+    n, linkage = len(nodes), found.linkage
+    sizes, places = node_sizes(linkage), leaf_places(linkage)
+    order = np.argsort(places[:n])
+    middles, heights, in_order = places + sizes / 2, np.append(np.zeros(n), linkage[:, 2]), found.labels[order]
+    merges = np.flatnonzero(sizes[n:] > n / PIXELS)  # anything thinner than a pixel would be a blur
+    first, second = linkage[merges, :2].astype(int).T
+    top = heights[n + merges]
+    lines = np.array(
+        [
+            (heights[first], middles[first]),
+            (top, middles[first]),
+            (top, middles[second]),
+            (heights[second], middles[second]),
+        ]
+    )
+    starts, ends = in_order[places[n + merges]], in_order[places[n + merges] + sizes[n + merges] - 1]
+    colours = [f"C{start % 10}" if start == end else "black" for start, end in zip(starts, ends, strict=True)]
+    with drawn(name, 10.5, 7) as figure:
+        tree, matrix = figure.subplots(1, 2, width_ratios=(1, 2), sharey=True)
+        show_matrices(
+            [matrix],
+            {f"{len(found.sizes):,} clusters, modularity {found.modularity:.3f}": picture_of(subject, pixels(order))},
+            n,
+        )
+        tree.add_collection(
+            LineCollection(list(lines.transpose(2, 0, 1)), colors=colours, linewidths=1 if n <= PIXELS else 0.6)
+        )
+        tree.set(xlim=(1.02 * heights[-1] or 1, 0), xlabel="halvings")
+        tree.spines["left"].set_visible(False)
+        tree.tick_params(left=False, labelleft=False)
+        bounds = np.flatnonzero(np.diff(in_order, prepend=-1, append=-1))
+        for low, high in pairwise(bounds.tolist()):
+            if high - low > n / PIXELS:
+                matrix.plot(
+                    [low, high, high, low, low],
+                    [low, low, high, high, low],
+                    color=f"C{in_order[low] % 10}",
+                    linewidth=1.2,
+                )
+        if n <= 60:
+            names = [printable(node)[:24] for node in nodes[order].tolist()]
+            matrix.set_yticks(np.arange(n) + 0.5, names, fontsize=8, parse_math=False)
+            matrix.tick_params(labelleft=True)

@@ -15,6 +15,7 @@ from mmfcli import memory
 from mmfcli.engine import storage
 from mmfcli.engine.arrays import Floats, Ints, Matrix
 from mmfcli.engine.rotations import Rotations
+from mmfcli.engine.smooth import Tree
 from mmfcli.engine.threads import each, workers
 from mmfcli.errors import MMFError
 
@@ -48,6 +49,7 @@ class Factorization(LinearOperator):
     options: dict[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
     nodes: NDArray[Any] | None = None  # each row's id, if the input had ids
+    tree: Tree | None = None  # with the smooth objective, the merges up to the root
 
     def __post_init__(self) -> None:
         super().__init__(np.dtype(np.float64), (self.n, self.n))
@@ -107,6 +109,9 @@ class Factorization(LinearOperator):
             "level_errors": self.level_errors,
             "diagonal": self.diagonal,
         }
+        if self.tree:
+            integers["tree_pairs"] = self.tree.pairs.ravel()
+            floats |= {"tree_weights": self.tree.weights, "tree_degrees": self.tree.degrees}
         return (
             {name: storage.narrow(array) for name, array in integers.items()} | floats | storage.packed_core(self.core)
         )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mmfcli.engine import storage
 from mmfcli.engine.arrays import offsets
 from mmfcli.engine.checks import scaled
 from mmfcli.engine.factorization import Factorization
@@ -16,8 +17,9 @@ from mmfcli.engine.plans import FixedSizes, TowardsCore, default_core
 from mmfcli.engine.refine import refined, require_refinable
 from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.run import Plan, Progress, Run
-from mmfcli.engine.searches import Replay, Searcher, default_order, fill_limit, start
+from mmfcli.engine.searches import Replay, default_order, start
 from mmfcli.engine.smallest import fewest_bytes, least_error
+from mmfcli.engine.smooth_search import searcher_for
 from mmfcli.engine.threads import blas_threads, workers
 from mmfcli.errors import MMFError
 from mmfcli.options import DEFAULT_TOL, Options, whole
@@ -90,22 +92,27 @@ def factorize_intake(
 
 def _search(intake: Intake, options: Options, tell: Progress, reserved: int) -> tuple[Run, int, str]:
     """The finished run, its order, and the limit that stopped it."""
+    smooth = options.objective == "smooth"
     if options.budget:
+        reserved += storage.tree_bytes(intake.n) * smooth
         return *least_error(intake, options, options.budget - reserved, tell), "budget"
     order = max(2, min(options.order or default_order(intake, options), intake.n))
     core, tol = options.core or 1, options.tol
     by_default = not (options.core or options.sizes or tol is not None or (options.sequential and options.levels))
     if by_default:
-        core, tol = default_core(intake.n), DEFAULT_TOL
+        core, tol = default_core(intake.n), None if smooth else DEFAULT_TOL
     allowance = np.inf if tol is None else min(tol, 2) ** 2 * intake.energy * (1 - 1e-12)
     if options.tol is not None and not options.core and not options.order and order > 2:
         run, order = fewest_bytes(intake, options, allowance, tell)
     else:
-        searcher = Searcher(options, order, fill_limit(intake.nonzeros))
-        plan: Plan = TowardsCore(core, intake.energy, searcher.pace, allowance, options.levels, careful=order == 2)
+        run, searcher = start(intake, options, order), searcher_for(intake, options, order)
+        plan: Plan = TowardsCore(
+            core, intake.energy, searcher.pace, allowance, options.levels, careful=order == 2 and not smooth
+        )
         if options.sizes:
             plan = FixedSizes(options.sizes)
-        run = start(intake, options, order).complete(searcher, plan, lambda share: tell("Factorizing", share))
+        run.complete(searcher, plan, lambda share: tell("Factorizing", share))
+        run.tree = searcher.tree(run)
     if options.sizes:
         return run, order, "sizes"
     if run.size <= core:
@@ -147,4 +154,5 @@ def _result(intake: Intake, run: Run, options: dict[str, Any], stopped_by: str) 
         stopped_by=stopped_by,
         options=options,
         fingerprint=intake.fingerprint,
+        tree=run.tree,
     )

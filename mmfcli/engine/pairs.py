@@ -5,6 +5,7 @@ import numpy as np
 from mmfcli.engine.active import Quota, Searchable, Step
 from mmfcli.engine.arrays import Floats, Index, Ints
 from mmfcli.engine.compiled import kernel, prefetch
+from mmfcli.engine.offers import NO_OFFER, accept, offer
 from mmfcli.engine.pair_angle import half_angle, pair_angle
 from mmfcli.engine.partners import SURVEYED, likely_partners
 from mmfcli.engine.rotations import Rotations
@@ -13,11 +14,6 @@ from mmfcli.engine.threads import split
 # A row whose partners are taken may find a good one at the next level, so retiring it unrotated
 # ranks as if it cost this much more.
 PATIENCE = 1.5
-# An offer is one integer: the leading bits of its cost, then its place in the table of partners.
-# Sorting offers sorts by cost, and leaves near-ties in row order, which keeps meshes regular.
-PLACE_BITS = 40
-PLACE_MASK = 2**PLACE_BITS - 1
-NO_OFFER = 2**63 - 1
 
 
 def match_pairs(active: Searchable, quota: Quota, shuffle: np.random.Generator | None = None) -> Step:
@@ -30,18 +26,7 @@ def match_pairs(active: Searchable, quota: Quota, shuffle: np.random.Generator |
     offers, best = np.empty((n, width), np.int64), np.empty(n, np.int64)
     split(price_offers, (n, 40), *table, offers, best)
     del survey
-    if shuffle:
-        queue, limit = np.sort(offers)[shuffle.permutation(n)].ravel(), NO_OFFER - 1
-    else:
-        best.partition(quota.most - 1)
-        queue, limit = offers.ravel(), best[quota.most - 1] | PLACE_MASK
-        queue.sort()
-    accepted = np.empty(quota.most, np.int64)
-    accepted = accepted[: accept_offers(queue, partners, limit, quota.least, accepted)]
-    if quota.allowance < np.inf:
-        costs = np.where(accepted > PLACE_MASK, accepted | PLACE_MASK, 0).view(np.float64)  # rounded up
-        accepted = accepted[: quota.affordable(costs)]
-    rows, places = np.divmod(np.sort(accepted & PLACE_MASK), width)
+    rows, places = np.divmod(np.sort(accept(offers, best, partners, quota, shuffle)), width)
     paired = places < width - 1
     step = rotate_pairs(rows[paired], places[paired], *table)
     return Step(step.rotations, np.concatenate([step.retired, rows[~paired].astype(Index)]), pairs=True)
@@ -75,33 +60,9 @@ def price_offers(
             if place < width - 1 and i + 6 < last:
                 prefetch(diagonal, partners[i + 6, place])
                 prefetch(energy, partners[i + 6, place])
-            bits = np.float64(2 * cost).view(np.int64)
-            offers[i, place] = NO_OFFER if cost == np.inf else bits & ~PLACE_MASK | i * width + place
+            offers[i, place] = offer(2 * cost, i * width + place)
             cheapest = min(cheapest, offers[i, place])
         best[i] = cheapest
-
-
-@kernel
-def accept_offers(queue: Ints, partners: Ints, limit: int, least: int, accepted: Ints) -> int:
-    """Accept each offer whose rows are free; past `limit`, only until there are `least`."""
-    width = np.uint64(partners.shape[1] + 1)
-    taken = np.zeros(len(partners), np.bool_)
-    count = 0
-    for at in range(len(queue)):
-        offer = queue[at]
-        if offer == NO_OFFER:
-            continue
-        if count == len(accepted) or (offer > limit and count >= least):
-            break
-        if at + 16 < len(queue):
-            prefetch(partners, np.uint64(queue[at + 16] & PLACE_MASK) // width)
-        i, place = divmod(np.uint64(offer & PLACE_MASK), width)
-        j = np.uint64(partners[i, place]) if place < partners.shape[1] else i
-        if not taken[i] and not taken[j]:
-            taken[i] = taken[j] = True
-            accepted[count] = offer
-            count += 1
-    return count
 
 
 @kernel

@@ -43,7 +43,7 @@ class TowardsCore:
             return Quota(1, 1, left)
         if self.levels:
             return self._spread(n, self.levels - len(run.steps), left)
-        if self._asked and len(run.steps[-1].retired) < min(self._asked.least, n // 500):
+        if self._asked and left < np.inf and len(run.steps[-1].retired) < min(self._asked.least, n // 500):
             run.out_of_allowance = True  # what is left of it would only buy crumbs
             return None
         slow = run.active.entries > QUICK

@@ -10,6 +10,7 @@ from mmfcli.engine import storage
 from mmfcli.engine.active import Active, Quota, Step
 from mmfcli.engine.arrays import Index, Ints, Matrix
 from mmfcli.engine.dense import DenseActive
+from mmfcli.engine.smooth import Tree
 from mmfcli.engine.sparse import SparseActive
 
 # Told what is being done, and the share of it that is finished.
@@ -46,6 +47,7 @@ class Run:
         self.lost = 0.0
         self.rotation_bytes = 0
         self.out_of_allowance = False
+        self.tree: Tree | None = None
 
     @property
     def size(self) -> int:

@@ -19,6 +19,7 @@ from mmfcli.engine.matching import LARGEST_MATCHING, match_exactly
 from mmfcli.engine.pairs import match_pairs
 from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.run import Run, activate
+from mmfcli.engine.smooth import Tree
 from mmfcli.engine.sparse import SparseActive
 from mmfcli.errors import MMFError
 from mmfcli.options import Options
@@ -95,6 +96,10 @@ class Searcher:
             # So full a matrix is quicker to work on as an array, which takes no more room than the limit.
             run.active = DenseActive(run.active.matrix(np.arange(run.size)).toarray())
         return self._propose(cast(Searchable, run.active), quota, self.widest)
+
+    def tree(self, run: Run) -> Tree | None:
+        """Only the smooth objective has one."""
+        return None
 
     def _within_fill(self, active: SparseActive, quota: Quota) -> Step:
         """Narrow the groups until the fill-in fits. Pairs always do."""

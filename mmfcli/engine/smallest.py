@@ -11,7 +11,8 @@ from mmfcli.engine.active import Quota, Step
 from mmfcli.engine.intake import Intake
 from mmfcli.engine.plans import TowardsCore
 from mmfcli.engine.run import Progress, Run
-from mmfcli.engine.searches import BLOCK_ORDER, Searcher, fill_limit, retire_unrotated, start
+from mmfcli.engine.searches import BLOCK_ORDER, Searcher, retire_unrotated, start
+from mmfcli.engine.smooth_search import SmoothPairs, searcher_for
 from mmfcli.errors import OptionError
 from mmfcli.options import Options
 
@@ -27,7 +28,7 @@ class WithinBudget:
     """
 
     budget: int
-    searcher: Searcher
+    searcher: Searcher | SmoothPairs
     share: float
     rival: float
     levels: int | None
@@ -88,7 +89,7 @@ def least_error(intake: Intake, options: Options, budget: int, progress: Progres
 
     def attempt(order: int, share: float = 1.0) -> bool:
         nonlocal best
-        searcher = Searcher(options, order, fill_limit(intake.nonzeros), compact=intake.dense or order >= BLOCK_ORDER)
+        searcher = searcher_for(intake, options, order, compact=intake.dense or order >= BLOCK_ORDER)
         plan = WithinBudget(budget, searcher, share, np.inf if best is None else best[0].lost, options.levels)
         run = start(intake, options, order)
         if run.stored_bytes > budget and floor > budget:
@@ -97,7 +98,7 @@ def least_error(intake: Intake, options: Options, budget: int, progress: Progres
         run.complete(plan, plan, _stage(progress, order))
         if run.stored_bytes > budget or (best is not None and run.lost >= best[0].lost):
             return False
-        best = run, order
+        best, run.tree = (run, order), searcher.tree(run)
         return True
 
     def perfect() -> bool:
@@ -106,7 +107,7 @@ def least_error(intake: Intake, options: Options, budget: int, progress: Progres
     # The values that each row's rotations can have. Blocks that keep a quarter of their rows use a
     # quarter of their order, and the order that spends it all equals a low-rank approximation.
     per_row = (budget - floor) / (8 * n)
-    if options.order or options.sequential or options.search == "exact":
+    if options.order or options.sequential or options.search == "exact" or options.objective == "smooth":
         for share in (1.0,) if intake.dense else (1.0, 0.5):
             attempt(options.order or 2, share)
     elif intake.dense and per_row >= 3:

@@ -9,6 +9,8 @@ from mmfcli.engine.symmetry import mirror_upper
 
 # No less than a factor file spends on anything but its arrays.
 HEADER_BYTES = 6000
+# And no less than one more array adds to that.
+DATASET_BYTES = 400
 
 
 def width(largest: int) -> int:
@@ -32,6 +34,10 @@ def listed_bytes(n: int, rotations: Rotations) -> int:
 def fixed_bytes(n: int, levels: int) -> int:
     """The header, the diagonal, each row's level and each level's figures."""
     return HEADER_BYTES + (8 + width(levels)) * n + 12 * (levels + 1)
+
+
+def tree_bytes(n: int) -> int:
+    return 3 * DATASET_BYTES + (16 + 2 * width(n)) * n
 
 
 def core_bytes(size: int, entries: int) -> int:

@@ -15,6 +15,7 @@ from mmfcli.engine import storage
 from mmfcli.engine.arrays import Index
 from mmfcli.engine.factorization import Factorization
 from mmfcli.engine.rotations import Rotations
+from mmfcli.engine.smooth import Tree
 from mmfcli.errors import MMFError
 from mmfcli.formats import atomic
 from mmfcli.formats.hdf5 import local_objects, require_local, text
@@ -104,11 +105,12 @@ def _read(stream: IO[bytes]) -> Factorization:
         storage.unpacked_core(diagonal[retired_at == 0], *core),  # type: ignore[arg-type]
         arrays["level_errors"],
         nodes=nodes.astype(np.int64) if nodes is not None and nodes.dtype.kind in "iu" else nodes,
+        tree=_tree(arrays, len(diagonal)) if "tree_pairs" in arrays else None,
         **json.loads(about),
     )
 
 
-FLOATS = {"rotation_values", "level_errors", "diagonal", "core_values"}
+FLOATS = {"rotation_values", "level_errors", "diagonal", "core_values", "tree_weights", "tree_degrees"}
 INDICES = {
     "rotation_rows",
     "rotation_starts",
@@ -117,6 +119,7 @@ INDICES = {
     "retired_at",
     "core_indices",
     "core_indptr",
+    "tree_pairs",
 }
 NAMES = FLOATS | INDICES | {"node_numbers", "node_names"}
 
@@ -153,6 +156,19 @@ def _check(arrays: dict[str, NDArray[Any]]) -> None:
     else:
         fits = stored == size * (size - 1) // 2
     _expect(size and fits, "the core has an index out of range")
+
+
+def _tree(arrays: dict[str, NDArray[Any]], n: int) -> Tree:
+    tree = Tree(arrays["tree_pairs"].astype(Index).reshape(-1, 2), arrays["tree_weights"], arrays["tree_degrees"])
+    whole = len(tree.degrees) == n and len(tree.pairs) == len(tree.weights) == n - 1 and (tree.pairs < n).all()
+    _expect(whole, "the tree has an index out of range")
+    merges, gone_at = np.arange(n - 1), np.full(n, n)
+    gone_at[tree.pairs[:, 0]] = merges
+    _expect(
+        (gone_at[tree.pairs[:, 0]] == merges).all() and (gone_at[tree.pairs[:, 1]] > merges).all(),
+        "the merges form no tree",
+    )
+    return tree
 
 
 def _are_offsets(bounds: NDArray[Any], count: int, total: int) -> bool:

@@ -33,7 +33,7 @@ class RowBlocks:
     @classmethod
     def of(cls, matrix: Matrix) -> "RowBlocks":
         def blocks() -> Iterator[Floats]:
-            height = max(1, BLOCK // prod(matrix.shape[1:]))
+            height = max(1, BLOCK // max(1, prod(matrix.shape[1:])))
             for first in range(0, matrix.shape[0], height):
                 block = matrix[first : first + height]
                 yield block.toarray() if sp.issparse(block) else block

@@ -1,0 +1,190 @@
+"""Communities, and the hierarchy around them, from the smooth objective's rotations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmfcli import memory
+from mmfcli.analysis import cuts
+from mmfcli.analysis.hierarchy import linkage_of
+from mmfcli.engine.affinity import affinity_of
+from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.factorization import Factorization
+from mmfcli.engine.factorize import factorize_intake
+from mmfcli.engine.intake import Intake, take_in
+from mmfcli.engine.smooth import Coarsening, Tree
+from mmfcli.engine.threads import blas_threads, workers
+from mmfcli.errors import MMFError, OptionError
+from mmfcli.options import Options, whole
+
+# A part with less than this share of the mean cluster's volume is a scrap.
+SCRAP = 0.1
+# Graphs up to these many entries are quick enough for more attempts, and for a second cycle in each.
+SMALL, MEDIUM = 100_000, 400_000
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Clusters are numbered from 0, largest first. Each is a subtree of `linkage`, which is in SciPy's form."""
+
+    labels: Ints = field(repr=False)
+    linkage: Floats = field(repr=False)
+    sizes: Ints
+    modularity: float
+    conductances: Floats = field(repr=False)
+    taken_as: str
+    unattached: int  # nodes in components too small to claim one of a given number of clusters
+    memberships: Floats | None = field(default=None, repr=False)
+
+
+def cluster(
+    a: Any,
+    clusters: int | None = None,
+    *,
+    order: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Callable[[str, float], None] | None = None,
+) -> Clustering:
+    """Cluster a graph, a Laplacian, a similarity matrix, or a factorization made with the smooth objective.
+
+    Without `clusters`, the count is the one of greatest modularity. With an `order` of 3 or more, or
+    factors of that order, the result has soft `memberships`.
+
+    >>> cluster(np.kron(np.eye(2), np.ones((3, 3)))).labels
+    array([0, 0, 0, 1, 1, 1])
+    """
+    count, rng = whole("--clusters", clusters, 1), np.random.default_rng(seed)
+    with workers(whole("--threads", threads, 1)), blas_threads(1):
+        source = a if isinstance(a, Intake | Factorization) else take_in(a)
+        if (count or 1) > source.n:
+            raise OptionError(f"--clusters can be at most {source.n:,}, the number of nodes")
+        if isinstance(source, Factorization):
+            return _of_factors(source, count)
+        memory.require(
+            600 * source.n + 80 * min(source.nonzeros, 10**7 if source.dense else source.nonzeros), "clustering"
+        )
+        affinity, tell = affinity_of(source.matrix, rng), progress or (lambda stage, share: None)
+        weights = abs(affinity.weights) if affinity.weights.data.min(initial=0) < 0 else affinity.weights
+        labels, unattached = _partition(weights, count, rng, lambda share: tell("Clustering", 0.7 * share))
+        labels, tree = _by_size(labels), Coarsening(weights, rng, labels).tree()
+        memberships = None
+        if (whole("--order", order, 2) or 2) > 2:
+            core = max(4 * (int(labels.max()) + 1), int(source.n**0.5))
+            factors = factorize_intake(source, Options(core=core, order=order, objective="smooth", seed=seed), progress)
+            memberships = _memberships(factors, labels, affinity.smooth)
+    taken_as = affinity.taken_as + ", thinned at random" * affinity.thinned
+    return _described(labels, tree, taken_as, unattached, memberships)
+
+
+def _partition(
+    weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
+) -> tuple[Ints, int]:
+    """Labels, and the number of nodes that were set aside as scraps."""
+    if count is None:
+        return _searched(weights, None, rng, tell), 0
+    from scipy.sparse.csgraph import connected_components
+
+    _, components = connected_components(weights, connection="strong")  # symmetric, so this needs no transpose
+    kept = _without_scraps(components, weights.sum(axis=1), count)
+    part = weights if kept.all() else weights[kept][:, kept]
+    return _with_scraps(_searched(part, count, rng, tell), kept), int((~kept).sum())
+
+
+def _without_scraps(components: Ints, degrees: Floats, count: int) -> np.ndarray:
+    kept = (np.bincount(components, degrees) > SCRAP * degrees.sum() / count)[components]
+    return kept if kept.sum() >= count else np.ones(len(kept), np.bool_)
+
+
+def _with_scraps(labels: Ints, kept: np.ndarray) -> Ints:
+    """Scraps have no ties to any cluster, and go to the largest, which they change least."""
+    everyone = np.full(len(kept), np.bincount(labels).argmax())
+    everyone[kept] = labels
+    return everyone
+
+
+def _searched(
+    weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
+) -> Ints:
+    """Build a tree, cut it, refine the cut; then again with a tree that respects the refined clusters."""
+    graph, floor = cuts.Level.of(weights), SCRAP / count if count else cuts.MODULARITY
+    attempts, cycles = (4 if weights.nnz <= SMALL else 1), (2 if weights.nnz <= MEDIUM else 1)
+    found = []
+    for attempt in range(attempts):
+        labels = None
+        for cycle in range(cycles):
+            tree = Coarsening(weights, rng, labels).tree()
+            tell((attempt * cycles + cycle + 0.6) / (attempts * cycles))
+            cut = cuts.best_cut_into(tree, count, floor) if count else cuts.best_cut(tree)
+            labels = cuts.refined(graph, tree, cut, floor, rng)
+        found.append(labels)
+    return found[0] if attempts == 1 else max(found, key=lambda labels: graph.total(labels, floor))  # type: ignore[return-value,arg-type]
+
+
+def _of_factors(factors: Factorization, count: int | None) -> Clustering:
+    """Factors hold the tree but not the graph, so the cut cannot be refined."""
+    if (tree := factors.tree) is None:
+        raise MMFError(
+            "these factors were made for the least error, so their rotations are no clustering; run `mmf cluster` "
+            "on the matrix, or on the output of `mmf factorize INPUT --objective smooth -o FILE`"
+        )
+    unattached = 0
+    if count is None:
+        labels = cuts.best_cut(tree)
+    else:
+        kept = _without_scraps(cuts.clusters_after(tree, _inside_components(tree)), tree.degrees, count)
+        labels = _with_scraps(cuts.best_cut_into(_pruned(tree, kept), count, SCRAP / count), kept)
+        unattached = int((~kept).sum())
+    labels = _by_size(labels)
+    memberships = _memberships(factors, labels, np.sqrt(tree.degrees)) if factors.order > 2 else None
+    return _described(labels, tree, "the tree of a factor file, cut without refinement", unattached, memberships)
+
+
+def _inside_components(tree: Tree) -> np.ndarray:
+    """Merges up to the last one that an edge supports."""
+    return np.cumsum(tree.weights[::-1] > 0)[::-1] > 0
+
+
+def _pruned(tree: Tree, kept: np.ndarray) -> Tree:
+    """The tree over some whole components. Those are joined in a chain, in place of the merges above them."""
+    inside = _inside_components(tree) & kept[tree.pairs[:, 0]]
+    roots = np.setdiff1d(np.flatnonzero(kept), tree.pairs[inside, 0])
+    pairs = np.concatenate([tree.pairs[inside], np.column_stack([roots[:-1], roots[1:]])])
+    renamed = (np.cumsum(kept) - 1).astype(tree.pairs.dtype)
+    return Tree(renamed[pairs], np.pad(tree.weights[inside], (0, len(roots) - 1)), tree.degrees[kept])
+
+
+def _by_size(labels: Ints) -> Ints:
+    """Number the clusters by falling size, and by their first node where sizes tie."""
+    _, first, sizes = np.unique(labels, return_index=True, return_counts=True)
+    return np.argsort(np.lexsort((first, -sizes)))[labels]
+
+
+def _memberships(factors: Factorization, labels: Ints, smooth: Floats) -> Floats:
+    """The smooth part of each cluster's indicator: what is left of it without its wavelets."""
+    n, count = factors.n, int(labels.max()) + 1
+    memory.require(24 * n * count, f"memberships of {count:,} clusters", "give fewer --clusters")
+    indicators = np.zeros((n, count))
+    indicators[np.arange(n), labels] = smooth
+    coefficients = factors.transform(indicators)
+    coefficients[factors.retired_at > 0] = 0
+    shares = np.maximum(factors.inverse_transform(coefficients), 0)
+    shares[np.arange(n), labels] += 1e-9 * smooth.max() + 1e-300  # a row with no smooth part keeps its label
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _described(labels: Ints, tree: Tree, taken_as: str, unattached: int, memberships: Floats | None) -> Clustering:
+    """Every edge lies under exactly one merge, so the tree alone gives each cluster's figures."""
+    total = tree.degrees.sum() or 1.0
+    first, second = labels[tree.pairs.T]
+    inner = 2 * np.bincount(first[first == second], tree.weights[first == second], labels.max() + 1) / total
+    volumes = np.bincount(labels, tree.degrees) / total
+    smaller = np.minimum(volumes, 1 - volumes)
+    conductances = np.clip(np.divide(volumes - inner, smaller, out=np.zeros(len(inner)), where=smaller > 1e-14), 0, 1)
+    modularity = float((inner - volumes**2).sum())
+    return Clustering(
+        labels, linkage_of(tree), np.bincount(labels), modularity, conductances, taken_as, unattached, memberships
+    )
