@@ -9,17 +9,47 @@ from typing import TYPE_CHECKING, Any
 from mmfcli.errors import MMFError, OptionError
 
 if TYPE_CHECKING:
+    from mmfcli.analysis.clustering import cluster
+    from mmfcli.analysis.coherence import coherence
+    from mmfcli.analysis.contest import compare_nystrom
+    from mmfcli.analysis.kernels import Kernel
+    from mmfcli.analysis.multigrid import preconditioner
+    from mmfcli.analysis.nystrom import nystrom
+    from mmfcli.analysis.solving import solve
     from mmfcli.engine.factorization import Factorization
     from mmfcli.engine.factorize import factorize
     from mmfcli.formats.factors import load
+    from mmfcli.formats.reading import read
 
 __version__ = "0.1.0"
-__all__ = ["Factorization", "MMFError", "OptionError", "factorize", "load"]
+__all__ = [
+    "Factorization",
+    "Kernel",
+    "MMFError",
+    "OptionError",
+    "cluster",
+    "coherence",
+    "compare_nystrom",
+    "factorize",
+    "load",
+    "nystrom",
+    "preconditioner",
+    "read",
+    "solve",
+]
 
 _HOMES = {
     "Factorization": "engine.factorization",
+    "Kernel": "analysis.kernels",
+    "cluster": "analysis.clustering",
+    "coherence": "analysis.coherence",
+    "compare_nystrom": "analysis.contest",
     "factorize": "engine.factorize",
     "load": "formats.factors",
+    "nystrom": "analysis.nystrom",
+    "preconditioner": "analysis.multigrid",
+    "read": "formats.reading",
+    "solve": "analysis.solving",
 }
 
 

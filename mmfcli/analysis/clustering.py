@@ -70,10 +70,10 @@ def cluster(
         affinity, tell = affinity_of(source.matrix, rng), progress or (lambda stage, share: None)
         weights = abs(affinity.weights) if affinity.weights.data.min(initial=0) < 0 else affinity.weights
         labels, unattached = _partition(weights, count, rng, lambda share: tell("Clustering", 0.7 * share))
-        labels, tree = _by_size(labels), Coarsening(weights, rng, labels).tree()
+        labels, tree = _by_size(labels), Coarsening.of_graph(weights, rng, labels).tree()
         memberships = None
         if (whole("--order", order, 2) or 2) > 2:
-            core = max(4 * (int(labels.max()) + 1), int(source.n**0.5))
+            core = _smooth_rows(labels)
             factors = factorize_intake(source, Options(core=core, order=order, objective="smooth", seed=seed), progress)
             memberships = _memberships(factors, labels, affinity.smooth)
     taken_as = affinity.taken_as + ", thinned at random" * affinity.thinned
@@ -116,7 +116,7 @@ def _searched(
     for attempt in range(attempts):
         labels = None
         for cycle in range(cycles):
-            tree = Coarsening(weights, rng, labels).tree()
+            tree = Coarsening.of_graph(weights, rng, labels).tree()
             tell((attempt * cycles + cycle + 0.6) / (attempts * cycles))
             cut = cuts.best_cut_into(tree, count, floor) if count else cuts.best_cut(tree)
             labels = cuts.refined(graph, tree, cut, floor, rng)
@@ -163,14 +163,20 @@ def _by_size(labels: Ints) -> Ints:
     return np.argsort(np.lexsort((first, -sizes)))[labels]
 
 
+def _smooth_rows(labels: Ints) -> int:
+    """The size of the smooth space for memberships: coarse enough to blur borders, but not clusters."""
+    return max(min(4 * (int(labels.max()) + 1), len(labels) // 2), len(labels) // 4, 1)
+
+
 def _memberships(factors: Factorization, labels: Ints, smooth: Floats) -> Floats:
-    """The smooth part of each cluster's indicator: what is left of it without its wavelets."""
+    """The smooth part of each cluster's indicator: what is left of it without its finer wavelets."""
     n, count = factors.n, int(labels.max()) + 1
     memory.require(24 * n * count, f"memberships of {count:,} clusters", "give fewer --clusters")
     indicators = np.zeros((n, count))
     indicators[np.arange(n), labels] = smooth
     coefficients = factors.transform(indicators)
-    coefficients[factors.retired_at > 0] = 0
+    reached = [level.level for level in factors.per_level if level.active >= _smooth_rows(labels)]
+    coefficients[(factors.retired_at > 0) & (factors.retired_at <= max(reached, default=1))] = 0
     shares = np.maximum(factors.inverse_transform(coefficients), 0)
     shares[np.arange(n), labels] += 1e-9 * smooth.max() + 1e-300  # a row with no smooth part keeps its label
     return shares / shares.sum(axis=1, keepdims=True)

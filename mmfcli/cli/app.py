@@ -3,6 +3,7 @@
 import click
 
 from mmfcli import __version__
+from mmfcli.cli.apply import apply
 from mmfcli.cli.cluster import cluster
 from mmfcli.cli.coherence import coherence
 from mmfcli.cli.compare_nystrom import compare_nystrom
@@ -10,6 +11,7 @@ from mmfcli.cli.factorize import factorize
 from mmfcli.cli.generate import generate
 from mmfcli.cli.info import info
 from mmfcli.cli.reconstruct import reconstruct
+from mmfcli.cli.solve import solve
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -28,5 +30,5 @@ def mmf() -> None:
     """
 
 
-for command in (factorize, reconstruct, coherence, compare_nystrom, cluster, generate, info):
+for command in (factorize, reconstruct, coherence, compare_nystrom, cluster, apply, solve, generate, info):
     mmf.add_command(command)

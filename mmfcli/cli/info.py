@@ -10,12 +10,18 @@ from mmfcli.cli.inputs import InputOptions
 from mmfcli.cli.session import Report, Session
 from mmfcli.cli.summary import show_summary, summary
 
+QUICK_DETERMINANT = 2000
+
 
 @click.command()
 @click.argument("file", metavar="INPUT|FACTORS", type=shared.FILE)
+@click.option("--logdet", is_flag=True, help="Find the log-determinant of factors whose core has over 2,000 rows too.")
+@click.option(
+    "--shift", type=float, default=0.0, metavar="S", help="For the log-determinant: add S times the identity."
+)
 @shared.input_options
 @shared.session_options
-def info(session: Session, file: str, taking: InputOptions) -> None:
+def info(session: Session, file: str, logdet: bool, shift: float, taking: InputOptions) -> None:
     """Describe a matrix or a factor file.
 
     \b
@@ -34,7 +40,9 @@ def info(session: Session, file: str, taking: InputOptions) -> None:
         factors = read_factors(source)
         report = {"kind": "factors", "file": source.name, "version": VERSION, **summary(factors, source.size)}
         report |= {"has_node_ids": factors.nodes is not None, "options": factors.options}
-        session.finish(report, _show_factors)
+        session.progress("Finding the determinant")
+        sign, size = factors.slogdet(shift) if logdet or factors.core_size <= QUICK_DETERMINANT else (None, None)
+        session.finish(report | {"logdet": size, "determinant_sign": sign, "shift": shift}, _show_factors)
         return
     contents = taking.contents(source)
     description = describe(contents.matrix, session.stage("Measuring"))
@@ -44,7 +52,12 @@ def info(session: Session, file: str, taking: InputOptions) -> None:
 
 
 def _show_factors(report: Report) -> list[Any]:
-    return show_summary(report, {"Factor file": f"{report['file']} (format version {report['version']})"}, {})
+    sign = report["determinant_sign"]
+    words = {None: "not found; --logdet does", 0: "none: the approximation is singular"}
+    logdet = words.get(sign) or f"{report['logdet']:.8g}" + " (the determinant is negative)" * (sign < 0)
+    return show_summary(
+        report, {"Factor file": f"{report['file']} (format version {report['version']})"}, {"Log |det|": logdet}
+    )
 
 
 def _show_matrix(report: Report) -> list[Any]:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli import memory
-from mmfcli.engine.arrays import LARGEST_INDEX, Matrix
+from mmfcli.engine.arrays import LARGEST_INDEX, Floats, Matrix
 from mmfcli.errors import MMFError
 
 
@@ -51,6 +51,18 @@ def real_matrix(a: Any) -> Matrix:
         a.sum_duplicates()
     arrays = (a.data, a.indices.astype(np.int32, copy=False), a.indptr.astype(np.int32, copy=False))
     return sp.csr_array(tuple(map(np.ascontiguousarray, arrays)), a.shape)
+
+
+def real_vectors(x: Any, n: int) -> Floats:
+    """A vector or columns with one finite entry for each of n rows."""
+    if sp.issparse(x):
+        memory.require(8 * x.shape[0] * x.shape[-1], "the vectors")
+    x = x.toarray() if sp.issparse(x) else np.asarray(x)
+    require_real(x.dtype)
+    if x.ndim not in (1, 2) or len(x) != n or not x.size:
+        raise MMFError(f"expected a vector or columns of {n:,} rows, not {' × '.join(map(str, x.shape)) or 'a number'}")
+    require_finite(x.reshape(n, -1))
+    return x.astype(np.float64, copy=False)
 
 
 def _check_indices(a: Any) -> None:

@@ -9,15 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import norm
 from scipy.sparse.linalg import LinearOperator
 
 from mmfcli import memory
 from mmfcli.engine import storage
 from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.checks import real_vectors
 from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.smooth import Tree
+from mmfcli.engine.spectrum import Spectrum
 from mmfcli.engine.threads import each, workers
-from mmfcli.errors import MMFError
+from mmfcli.errors import MMFError, OptionError
+from mmfcli.options import whole
 
 # Columns are transformed this many at a time, one block a thread.
 COLUMNS = 64
@@ -28,6 +32,12 @@ class Level(NamedTuple):
     active: int  # rows still active after the level
     rotations: int
     relative_error: float  # were the factorization to stop here
+
+
+class Compressed(NamedTuple):
+    signal: Floats
+    coefficients: Floats
+    relative_error: float
 
 
 @dataclass(eq=False, repr=False)
@@ -128,6 +138,48 @@ class Factorization(LinearOperator):
     def inverse_transform(self, w: ArrayLike) -> Floats:
         """`Qᵀ w`: the vector, or columns, with these coefficients."""
         return self._by_columns(w, lambda block: self.rotations.apply(block, inverse=True))
+
+    def solve(self, b: ArrayLike, shift: float = 0.0) -> Floats:
+        """`(F + shift · I)⁻¹ b`. Raises `MMFError` if that is singular."""
+        return self._through(b, *self._spectrum.power(-1, shift))
+
+    def sqrt(self, x: ArrayLike, shift: float = 0.0) -> Floats:
+        """`(F + shift · I)^½ x`. Raises `MMFError` if that is indefinite."""
+        return self._through(x, *self._spectrum.power(0.5, shift))
+
+    def inverse_sqrt(self, x: ArrayLike, shift: float = 0.0) -> Floats:
+        """`(F + shift · I)^-½ x`. Raises `MMFError` unless that is positive definite."""
+        return self._through(x, *self._spectrum.power(-0.5, shift))
+
+    def slogdet(self, shift: float = 0.0) -> tuple[float, float]:
+        """The sign of `det(F + shift · I)` and the log of its size; (0, −inf) if it is singular."""
+        return self._spectrum.slogdet(shift)
+
+    def logdet(self, shift: float = 0.0) -> float:
+        """`log det(F + shift · I)`. Raises `MMFError` unless the determinant is positive."""
+        sign, size = self.slogdet(shift)
+        if sign <= 0:
+            raise MMFError(f"the determinant is {'negative' if sign else 'zero'}; use a shift, or `slogdet`")
+        return size
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return Spectrum(self.diagonal, self.retired_at > 0, self.core)
+
+    def compress(self, x: ArrayLike, *, keep: int | None = None, soft: float | None = None) -> Compressed:
+        """Approximate a vector, or each column, from few coefficients.
+
+        Either `keep` the largest, or shrink all by `soft`, which minimizes `½‖x − Qᵀw‖² + soft · ‖w‖₁`.
+        """
+        if (keep is None) == (soft is None) or not 0 <= (soft or 0) < np.inf:
+            raise OptionError("give one of --keep, a count, and --soft, a threshold of at least 0")
+        full = self.transform(real_vectors(x, self.n))
+        if soft is None:
+            count, kept = self.n - min(whole("--keep", keep, 0) or 0, self.n), full.copy()
+            np.put_along_axis(kept, np.argpartition(abs(full), max(count - 1, 0), axis=0)[:count], 0, axis=0)
+        else:
+            kept = full - np.clip(full, -soft, soft)
+        return Compressed(self.inverse_transform(kept), kept, norm((full - kept).ravel()) / (norm(full.ravel()) or 1))
 
     def _matmat(self, x: ArrayLike) -> Floats:
         return self._through(x, self.diagonal, self.core.__matmul__)

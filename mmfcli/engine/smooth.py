@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import sqrt
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -48,45 +49,47 @@ class Coarsening:
     """The operator `N = D^-½ W D^-½` of a graph, as rotations that keep `√degrees` active shrink it.
 
     A pair's cost is the energy that its wavelet has after some steps of `(I + N) / 2`, measured on
-    random probes, divided by the mean weight between the two clusters. Without `rng` there are no
-    probes, and the cost is only the inverse of the pair's entry in N. While `within` labels the rows,
+    random probes, divided by the mean weight between the two clusters. Without probes, as for
+    multigrid, it is the inverse of the pair's correlation in I − N. While `within` labels the rows,
     only rows with one label merge.
     """
 
-    def __init__(self, weights: sp.csr_array, rng: np.random.Generator | None, within: Ints | None = None) -> None:
-        n = weights.shape[0]
-        self.degrees = abs(weights).sum(axis=1)
-        self.mass = np.sqrt(np.where(self.degrees > 0, self.degrees, self.degrees.max() or 1))
-        self.active = SparseActive.of(rescaled(weights, 1 / self.mass))
-        self.rows, self.sizes = np.arange(n, dtype=Index), np.ones(n)
-        self.within = np.zeros(n, Index) if within is None else within.astype(Index)
-        self.probes = (
-            rng.integers(0, 2, (n, PROBES), np.int8) * np.float32(2) - 1 if rng else np.empty((n, 0), np.float32)
-        )
-        for _ in range(DIFFUSION_STEPS if rng else 0):
-            self._diffuse()
+    def __init__(self, operator: SparseActive, mass: Floats) -> None:
+        n = len(mass)
+        self.active, self.mass, self.degrees = operator, mass, mass**2
+        self.rows, self.sizes, self.within = np.arange(n, dtype=Index), np.ones(n), np.zeros(n, Index)
+        self.probes: Any = np.empty((n, 0), np.float32)
         self._merges: list[tuple[Ints, Floats]] = [(np.empty((0, 2), Index), np.empty(0))]
 
-    def _diffuse(self) -> None:
-        before, self.probes = self.probes, np.empty_like(self.probes)
-        split(diffuse, self.active.work, *self.active.arrays, self.active.diagonal, before, self.probes)
+    @classmethod
+    def of_graph(cls, weights: sp.csr_array, rng: np.random.Generator, within: Ints | None = None) -> Self:
+        degrees = abs(weights).sum(axis=1)
+        mass = np.sqrt(np.where(degrees > 0, degrees, degrees.max() or 1))
+        self = cls(SparseActive.of(rescaled(weights, 1 / mass)), mass)
+        self.degrees, self.within = degrees, self.within if within is None else within.astype(Index)
+        self.probes = rng.integers(0, 2, (len(mass), PROBES), np.int8) * np.float32(2) - 1
+        for _ in range(DIFFUSION_STEPS):
+            before, self.probes = self.probes, np.empty_like(self.probes)
+            split(diffuse, self.active.work, *self.active.arrays, before, self.probes)
+        return self
 
-    def propose(self, quota: Quota) -> tuple[Ints, Floats]:
+    def propose(self, quota: Quota, strangers: bool = True) -> tuple[Ints, Floats]:
         """Disjoint pairs, lighter row first and cheapest pair first, and their entries in N.
 
         A quota with room (`least < most`) is cut to the share of the rows that still have a partner.
+        With `strangers`, rows that no edge joins make up for a lack of others.
         """
         n = len(self.rows)
         partners = np.empty((n, PARTNERS + 1), Index)
         costs, offers, best = np.empty((n, PARTNERS)), np.empty((n, PARTNERS + 1), np.int64), np.empty(n, np.int64)
-        state = (self.mass, self.sizes, self.within, self.probes)
+        state = (self.active.diagonal, self.mass, self.sizes, self.within, self.probes)
         split(price_edges, self.active.work, *self.active.arrays, *state, partners, costs)
         linked = list_offers(partners, costs, offers, best)
         if quota.least < quota.most and linked:
             quota = Quota(-(-quota.least * linked // n), -(-quota.most * linked // n))
         i, place = np.divmod(accept(offers, best, partners, Quota(quota.least, quota.most)), PARTNERS + 1)
         pairs = np.column_stack([i.astype(Index), partners[i, place]])
-        if not linked or len(pairs) < quota.least == quota.most:
+        if strangers and (not linked or len(pairs) < quota.least == quota.most):
             pairs = np.concatenate([pairs, self._strangers(pairs)[: quota.most - len(pairs)]])
         if not len(pairs) and self.within.any():  # every label is down to one row
             self.within = np.zeros(n, Index)
@@ -135,15 +138,12 @@ class Coarsening:
 
 
 @kernel
-def diffuse(
-    first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats, diagonal: Floats, x: Floats, out: Floats
-) -> None:
+def diffuse(first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats, x: Floats, out: Floats) -> None:
     """`out = (I + N) x / 2`."""
     total, final = np.empty(PROBES, np.float32), len(indices) - 1
     for i in range(first, last):
-        own = np.float32(1 + diagonal[i])
         for c in range(PROBES):
-            total[c] = own * x[i, c]
+            total[c] = x[i, c]
         for p in range(begin[i], end[i]):
             prefetch(x, indices[min(p + 16, final)])
             j, entry = indices[p], np.float32(data[p])
@@ -156,7 +156,7 @@ def diffuse(
 @kernel
 def price_edges(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats,
-    mass: Floats, sizes: Floats, within: Ints, probes: Floats, partners: Ints, costs: Floats,
+    diagonal: Floats, mass: Floats, sizes: Floats, within: Ints, probes: Floats, partners: Ints, costs: Floats,
 ) -> None:  # fmt: skip
     """List each row's cheapest partners, in order."""
     final = len(indices) - 1
@@ -176,6 +176,8 @@ def price_edges(
                 for probe in range(PROBES):
                     energy += (c * probes[i, probe] - s * probes[j, probe]) ** 2
                 cost *= energy * sizes[i] * sizes[j] / (mass[i] * mass[j])
+            else:
+                cost *= sqrt(abs((1 - diagonal[i]) * (1 - diagonal[j])))
             if cost < costs[i, PARTNERS - 1] and within[i] == within[j]:
                 place = PARTNERS - 1
                 while place > 0 and costs[i, place - 1] > cost:

@@ -31,7 +31,7 @@ class SmoothPairs:
     def __init__(self, intake: Intake, options: Options) -> None:
         rng = np.random.default_rng(options.seed)
         self.affinity = affinity_of(intake.matrix, rng)
-        self.coarsening, self.smooth = Coarsening(self.affinity.weights, rng), self.affinity.smooth.copy()
+        self.coarsening, self.smooth = Coarsening.of_graph(self.affinity.weights, rng), self.affinity.smooth.copy()
         self.levels = 0
         self.proposed: tuple[Ints, Floats] | None = None
 
@@ -88,7 +88,7 @@ class SmoothBlocks(Searcher):
         return retire_blocks(_Energies(active, self.smooth[self.operator.rows]), quota, width, compact=False)  # type: ignore[arg-type]
 
     def tree(self, run: Run) -> Tree:
-        return Coarsening(self.affinity.weights, np.random.default_rng(self.options.seed)).tree()
+        return Coarsening.of_graph(self.affinity.weights, np.random.default_rng(self.options.seed)).tree()
 
 
 @dataclass

@@ -20,6 +20,7 @@ class Contents:
     matrix: Matrix | LazyMatrix
     nodes: NDArray[Any] | None = None
     about: dict[str, Any] = field(default_factory=dict)
+    flat: bool = False  # the file held a vector, which is now one column
 
     def loaded(self) -> Matrix:
         return self.matrix.toarray() if isinstance(self.matrix, LazyMatrix) else self.matrix
@@ -41,7 +42,7 @@ def choose(entries: Mapping[str, Entry], dataset: str | None) -> Contents:
     else:  # SuiteSparse keeps right-hand sides and coordinates beside the matrix
         found = [name for name in ("Problem.A", "Problem/A") if name in entries] or candidates
     if len(found) == 1 or (found and dataset is not None):
-        return Contents(entries[found[0]].load(), about={"dataset": found[0]})
+        return Contents(entries[found[0]].load(), about={"dataset": found[0]}, flat=len(entries[found[0]].shape) == 1)
     names = candidates or list(entries)
     listing = ", ".join(
         f"{name} ({' × '.join(map(str, entries[name].shape)) or 'a number'})" for name in names[:LISTED]

@@ -31,7 +31,7 @@ def read_npy(source: Source) -> Contents:
         raise MMFError(PICKLED)
     shape = shape[::-1] if by_column else shape
     read = flat_reader(source, source.stream.tell(), shape, dtype)
-    return Contents(Stored(source, shape, dtype, by_column and len(shape) == 2, read))
+    return Contents(Stored(source, shape, dtype, by_column and len(shape) == 2, read), flat=len(shape) == 1)
 
 
 def read_npz(source: Source, dataset: str | None) -> Contents:

@@ -1,0 +1,1 @@
+"""Measurements behind docs/benchmarks.md, and the experiments of docs/experiments.md."""

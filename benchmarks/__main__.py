@@ -1,0 +1,24 @@
+"""python -m benchmarks [SECTION ...] [FILE ...]"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import analysing, commands, factorizing, signals
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        factorizing.orders, factorizing.methods, factorizing.scale, factorizing.budget, factorizing.reading,
+        analysing.coherence, analysing.nystrom, analysing.cluster, analysing.solve,
+        signals.wavelets, signals.regression, commands.commands,
+    )
+}  # fmt: skip
+
+files = [Path(word) for word in sys.argv[1:] if word not in SECTIONS]
+if not all(file.exists() for file in files):
+    listing = "\n".join(f"  {name:<11} {section.__doc__}" for name, section in SECTIONS.items())
+    sys.exit(f"{__doc__}\n\nFiles take the place of a section's generated matrices.\n\n{listing}")
+for name in [word for word in sys.argv[1:] if word in SECTIONS] or (["orders"] if files else SECTIONS):
+    with tempfile.TemporaryDirectory() as folder:
+        SECTIONS[name](files, Path(folder))

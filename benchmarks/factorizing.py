@@ -1,0 +1,136 @@
+"""Speed, error, size and memory of the factorization."""
+
+from functools import partial
+
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+
+import mmfcli
+from benchmarks.common import command, kernel, named, normalized, roads, table, timed
+from mmfcli import gallery
+from mmfcli.analysis import nystrom
+from mmfcli.analysis.operand import Operand
+
+
+def _row(a, **options):
+    seconds, factors = timed(lambda: mmfcli.factorize(a, **options), 2)
+    return factors.relative_error, seconds, factors.stored_bytes // 1000
+
+
+def orders(files, folder):
+    """Each order on each kind of matrix, at a core of 200."""
+    matrices = named(files) or {
+        "roads, 20,000": normalized(roads(20_000)[0]),
+        "communities, 20,000": normalized(gallery.hierarchical(20_000, depth=9, degree=8)[0]),
+        "kernel, 4,000": kernel(4000, 0.7),
+    }
+    rows = ((name, k, *_row(a, core=200, order=k)) for name, a in matrices.items() for k in (2, 4, 8, 16, 32, 64))
+    table("Orders, at a core of 200", ("Matrix", "Order", "Error", "Seconds", "kB"), rows)
+
+
+def methods(files, folder):
+    """Each method and search on 1,000 rows."""
+    matrices = named(files) or {"roads": normalized(roads(1000)[0]), "kernel": kernel(1000, 0.7)}
+    settings = [
+        {"order": 2}, {"order": 2, "search": "exact"}, {"order": 2, "search": "random"}, {"order": 2, "refine": 20},
+        {"method": "jacobi"}, {"method": "jacobi", "search": "random"}, {"method": "treelet"},
+        {"order": 8}, {"order": 8, "refine": 20}, {"order": 8, "method": "jacobi"}, {"order": 2, "objective": "smooth"},
+    ]  # fmt: skip
+
+    def rows():
+        for options in settings:
+            words = " ".join(f"{'-k' if name == 'order' else '--' + name} {value}" for name, value in options.items())
+            yield f"`{words}`", *(figure for a in matrices.values() for figure in _row(a, core=50, **options)[:2])
+
+    headings = (f"{what}, {name}" for name in matrices for what in ("Error", "Seconds"))
+    table("Methods, at a core of 50", ("Options", *headings), rows())
+
+
+def scale(files, folder):
+    """Pairs on up to a million rows, and blocks on a dense kernel of 20,000."""
+    sp.save_npz(folder / "tiny.npz", gallery.grid(100))
+    base = command("factorize", folder / "tiny.npz", "-o", folder / "f.h5", repeats=2)[2]
+
+    def rows():
+        for name, build in (("grid", gallery.grid), ("hubs", lambda n: normalized(gallery.hubs(n)))):
+            for n in (100_000, 1_000_000):
+                a = build(n)
+                x, size = np.ones(a.shape[0]), 12 * a.nnz + 4 * a.shape[0]
+                product = timed(partial(a.__matmul__, x), 9)[0]
+                seconds, factors = timed(partial(mmfcli.factorize, a, core=1000))
+                sp.save_npz(folder / "a.npz", a, compressed=False)
+                whole, _, peak = command("factorize", folder / "a.npz", "--core", 1000, "-o", folder / "f.h5")
+                applied = timed(partial(factors.__matmul__, x), 9)[0]
+                yield (
+                    f"{name}, {n:,}",
+                    seconds,
+                    round(seconds / product),
+                    applied / product,
+                    whole,
+                    (peak - base) / size,
+                )
+        for n in (10_000, 20_000):
+            a, x = kernel(n, 1.0), np.ones(n)
+            np.save(folder / "a.npy", a)
+            product = timed(partial(a.__matmul__, x), 5)[0]
+            seconds, factors = timed(partial(mmfcli.factorize, a), 1)
+            size, a = a.nbytes, None
+            whole, _, peak = command("factorize", folder / "a.npy", "-o", folder / "f.h5")
+            applied = timed(partial(factors.__matmul__, x), 20)[0]
+            yield f"kernel, {n:,}", seconds, round(seconds / product), applied / product, whole, (peak - base) / size
+
+    headings = (
+        "Matrix",
+        "Seconds",
+        "In products `A @ x`",
+        "`F @ x` in products",
+        "Whole command",
+        "Peak memory over the matrix's",
+    )
+    table("Scale", headings, rows())
+
+
+def budget(files, folder):
+    """`--budget` against randomly pivoted Nyström of the same size."""
+    rng = np.random.default_rng(0)
+    features = rng.standard_normal((3000, 100)) * 0.93 ** np.arange(100)
+    matrices = named(files) or {
+        "narrow kernel": kernel(3000, 0.5),
+        "wide kernel": kernel(3000, 4.0),
+        "very smooth kernel": mmfcli.Kernel(rng.random((3000, 3)), "rbf", 1.5).toarray(),
+        "kernel in 50 dimensions": mmfcli.Kernel(rng.standard_normal((3000, 50))).toarray(),
+        "linear kernel": features @ features.T,
+    }
+
+    def rows():
+        for name, a in matrices.items():
+            for rank in (20, 60):
+                seconds, factors = timed(partial(mmfcli.factorize, a, budget=8 * len(a) * rank), 2)
+                once = _row(a, core=factors.core_size, order=factors.order)[1]
+                rivals = (nystrom.randomly_pivoted(Operand(a), a.diagonal(), rank, rng).left for _ in range(5))
+                rival = np.median([np.linalg.norm(a - left @ left.T) for left in rivals]) / np.linalg.norm(a)
+                yield name, rank, factors.relative_error, rival, factors.order, seconds, seconds / once
+
+    headings = ("Matrix", "Rank", "MMF's error", "Nyström's", "Order chosen", "Seconds", "In runs of that order")
+    table("Equal bytes", headings, rows())
+
+
+def reading(files, folder):
+    """Matrix Market files of 10 million entries, against SciPy's reader."""
+    if not files:
+        rng = np.random.default_rng(0)
+        a = sp.random_array((10**6, 10**6), density=1e-5, rng=rng, format="csr")
+        scipy.io.mmwrite(folder / "general.mtx", a)
+        lower = sp.tril(sp.random_array((10**6, 10**6), density=2e-5, rng=rng, format="csr"))
+        scipy.io.mmwrite(folder / "symmetric.mtx", lower, symmetry="symmetric")
+        scipy.io.mmwrite(folder / "array.mtx", rng.standard_normal((3163, 3163)))
+        files = [folder / f"{name}.mtx" for name in ("general", "symmetric", "array")]
+
+    def rows():
+        for file in files:
+            plain, matrix = timed(partial(scipy.io.mmread, file))
+            converting = timed(matrix.tocsr, 2)[0] if sp.issparse(matrix) else 0
+            yield file.name, timed(partial(mmfcli.read, file))[0], plain, plain + converting
+
+    table("Reading, in seconds", ("File", "`mmfcli.read`", "`mmread`", "`mmread` and `tocsr`"), rows())

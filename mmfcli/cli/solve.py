@@ -1,0 +1,84 @@
+"""`mmf solve`."""
+
+from typing import Any
+
+import click
+
+from mmfcli.cli import shared
+from mmfcli.cli.inputs import InputOptions
+from mmfcli.cli.session import Report, Session
+from mmfcli.cli.vectors import read_vectors, write_vectors
+from mmfcli.errors import MMFError
+
+METHODS = {"cg": "conjugate gradients", "minres": "MINRES, since the matrix is indefinite"}
+
+
+@click.command()
+@click.argument("matrix", metavar="INPUT", type=shared.FILE)
+@click.argument("rhs", type=shared.FILE)
+@shared.output_option("The solution: .npy, .npz, .h5, .mtx, .csv or plain columns.", required=True)
+@click.option(
+    "--tol",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=1e-8,
+    metavar="E",
+    help="The relative residual to reach.  [default: 1e-8]",
+)
+@click.option(
+    "--max-iterations",
+    type=shared.POSITIVE,
+    default=5000,
+    metavar="N",
+    help="Give up after this many.  [default: 5000]",
+)
+@click.option("--rhs-dataset", metavar="NAME", help="The right-hand side, in a file that holds several arrays.")
+@shared.format_option
+@shared.input_options
+@shared.session_options
+def solve(
+    session: Session, matrix: str, rhs: str, output: str, tol: float, max_iterations: int, rhs_dataset: str | None,
+    kind: str | None, taking: InputOptions,
+) -> None:  # fmt: skip
+    """Solve A x = b with the original matrix, preconditioned by multigrid.
+
+    Definite systems and graph Laplacians use conjugate gradients, and indefinite ones MINRES. If the
+    tolerance is not reached, nothing is written and the exit status is 1.
+
+    \b
+    Examples:
+      mmf solve stiffness.mtx load.txt -o displacement.txt
+      mmf solve edges.txt currents.npy --as laplacian --tol 1e-10 -o voltages.npy
+    """
+    kind = shared.output_format(output, kind, "tsv")
+    session.check_files([matrix, rhs], *shared.by_kind(output, kind))
+
+    from mmfcli.analysis.solving import solve as solve_system
+
+    intake, contents = taking.symmetric(session.open(matrix))
+    b = read_vectors(session, rhs, rhs_dataset, intake.n, contents.nodes)
+    session.progress("Building the preconditioner")
+    solution = solve_system(intake, b, tol=tol, max_iterations=max_iterations, progress=session.progress)
+    if solution.converged:
+        write_vectors(session, output, kind, solution.x, contents.nodes)
+    report = {name: getattr(solution, name) for name in ("converged", "residual", "iterations", "method")}
+    report |= {"n": intake.n, "tol": tol, "input": contents.about, "output": output if solution.converged else None}
+    session.finish(report, _show)
+    if not solution.converged:
+        ran_out = solution.iterations >= max_iterations
+        advice = "raise --max-iterations or --tol" if ran_out else "the system may be singular, or --tol below rounding"
+        raise MMFError(
+            f"did not converge: the residual is {solution.residual:.3g} after {solution.iterations:,} iterations; {advice}"
+        )
+
+
+def _show(report: Report) -> list[Any]:
+    from mmfcli.cli.terminal import describe_input, facts
+
+    lines = {
+        "Input": describe_input(report["input"]),
+        "Method": METHODS[report["method"]],
+        "Iterations": report["iterations"],
+        "True residual": report["residual"],
+        "Wrote": report["output"],
+    }
+    return [facts(lines)]
