@@ -30,8 +30,8 @@ def orders(files, folder):
 
 
 def methods(files, folder):
-    """Each method and search on 1,000 rows."""
-    matrices = named(files) or {"roads": normalized(roads(1000)[0]), "kernel": kernel(1000, 0.7)}
+    """Each method and search on 600 rows."""
+    matrices = named(files) or {"roads": normalized(roads(600)[0]), "kernel": kernel(600, 0.7)}
     settings = [
         {"order": 2}, {"order": 2, "search": "exact"}, {"order": 2, "search": "random"}, {"order": 2, "refine": 20},
         {"method": "jacobi"}, {"method": "jacobi", "search": "random"}, {"method": "treelet"},

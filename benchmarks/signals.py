@@ -73,24 +73,24 @@ def regression(files, folder, noise=0.1):
         y = np.sin(3 * x).sum(axis=1) + np.sqrt(noise) * rng.standard_normal(len(x))
     n, train = len(x), 3 * len(x) // 4
 
-    def test_error(k):
-        """Condition the process whose covariance is `k` on the training points."""
+    def test_error(solve):
+        """With P the inverse of the noisy covariance, the mean at the test points t is `−P_tt⁻¹ (P y)_t`."""
+        block = LinearOperator((n - train,) * 2, lambda z: solve(np.pad(z, (train, 0)))[train:], dtype=float)
+        mean = cg(block, -solve(np.pad(y[:train], (0, n - train)))[train:], rtol=1e-8)[0]
+        return np.sqrt(np.mean(np.square(mean - y[train:])))
 
-        def spread(weights):
-            return k @ np.pad(weights, (0, n - train))
-
-        system = LinearOperator((train, train), lambda weights: spread(weights)[:train] + noise * weights)
-        return np.sqrt(np.mean(np.square(spread(cg(system, y[:train], rtol=1e-8)[0])[train:] - y[train:])))
+    def woodbury(left):
+        small = np.linalg.inv(left.T @ left + noise * np.eye(left.shape[1]))
+        return lambda b: (b - left @ (small @ (b @ left))) / noise
 
     def rows():
         for bandwidth in (0.5, 2.0):
             k = mmfcli.Kernel(x, "rbf", bandwidth).toarray()
+            exact = test_error(np.linalg.inv(k + noise * np.eye(n)).__matmul__)
             for rank in (20, 60):
-                weights = mmfcli.factorize(k[:train, :train], budget=8 * train * rank).solve(y[:train], shift=noise)
-                shifted = np.sqrt(np.mean(np.square(k[train:, :train] @ weights - y[train:])))
-                rivals = [test_error(nystrom.randomly_pivoted(Operand(k), k.diagonal(), rank, rng)) for _ in range(5)]
-                joint = test_error(mmfcli.factorize(k, budget=8 * n * rank))
-                yield bandwidth, rank, test_error(k), shifted, joint, np.median(rivals)
+                ours = test_error(partial(mmfcli.factorize(k, budget=8 * n * rank).solve, shift=noise))
+                rivals = (nystrom.randomly_pivoted(Operand(k), k.diagonal(), rank, rng).left for _ in range(5))
+                yield bandwidth, rank, exact, ours, np.median([test_error(woodbury(left)) for left in rivals])
 
-    headings = ("Bandwidth", "Rank", "Exact", "MMF, shifted solve", "MMF of all points", "Nyström")
+    headings = ("Bandwidth", "Rank", "Exact", "MMF", "Nyström")
     table("Regression: root mean square test error at equal bytes", headings, rows())

@@ -36,11 +36,11 @@ class Kernel(LazyMatrix):
         self.shape, self.dtype, self.points = (x.shape[0], x.shape[0]), np.dtype(np.float64), x
         if kind == "rbf":
             # Distances are differences of squares, which are most accurate around the points' centre.
-            x = x - np.median(x, axis=0) if isinstance(x, np.ndarray) else x
+            x = x - np.median(x[:: 1 + len(x) // 256], axis=0) if isinstance(x, np.ndarray) else x
             exponent = safe_exponent(x)
             self.bandwidth = bandwidth or float(np.ldexp(_median_distance(scaled(x, -exponent)), exponent))
             self.points = x / self.bandwidth
-            self._halves = (self.points * self.points).sum(axis=1) / 2
+            self._halves = (self.points * self.points) @ np.full(x.shape[1], 0.5)
 
     def block(self, rows: slice, columns: Ints | slice) -> Floats:
         left, right = self.points[rows], self.points[columns]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmfcli.analysis.operand import Operand
-from mmfcli.analysis.spectra import numerical_rank, orthonormal, right_singular
+from mmfcli.analysis.spectra import numerical_rank, orthonormal, right_singular, row_blocks
 from mmfcli.engine.arrays import Floats, Ints
 from mmfcli.engine.threads import workers
 
@@ -58,7 +58,9 @@ def from_columns(a: Operand, which: Ints, definite: bool) -> LowRank:
     values, vectors = np.linalg.eigh(columns[which])
     order = np.argsort(-abs(values))
     order = order[abs(values[order]) > 2 * a.precision * np.linalg.norm(values)]
-    factor, signs = columns @ (vectors[:, order] / np.sqrt(abs(values[order]))), np.sign(values[order])
+    turn, factor, signs = vectors[:, order] / np.sqrt(abs(values[order])), columns[:, : len(order)], np.sign(values[order])
+    for block in row_blocks(columns):  # in place, which spares a second array as large
+        block[:, : len(order)] = block @ turn
     if not definite:
         overlaps = np.outer(signs, signs) * (factor.T @ factor) ** 2
         changes = (2 * np.tril(overlaps).sum(axis=1) - overlaps.diagonal()) - 2 * signs * (

@@ -44,10 +44,11 @@ class Operand:
         rising, places = which[order], np.argsort(order)
 
         def fill(rows: slice) -> None:
-            np.take(np.asarray(self._block(rows, rising), np.float64), places, 1, sample[rows], "clip")
+            block = self._block(rows, rising)
+            sample[rows] = block if (which == rising).all() else block[:, places]
 
         with blas_threads(1):
-            each(fill, self._ranges(len(which), 2**17))
+            each(fill, self._ranges(len(which), 2**16))
         return sample
 
     @cached_property

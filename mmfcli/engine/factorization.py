@@ -16,6 +16,7 @@ from mmfcli import memory
 from mmfcli.engine import storage
 from mmfcli.engine.arrays import Floats, Ints, Matrix
 from mmfcli.engine.checks import real_vectors
+from mmfcli.engine.expanded import Expanded
 from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.smooth import Tree
 from mmfcli.engine.spectrum import Spectrum
@@ -133,11 +134,11 @@ class Factorization(LinearOperator):
 
     def transform(self, x: ArrayLike) -> Floats:
         """`Q x`: the wavelet coefficients of a vector, or of each column."""
-        return self._by_columns(x, self.rotations.apply)
+        return self._by_columns(x, self._rotate)
 
     def inverse_transform(self, w: ArrayLike) -> Floats:
         """`Qᵀ w`: the vector, or columns, with these coefficients."""
-        return self._by_columns(w, lambda block: self.rotations.apply(block, inverse=True))
+        return self._by_columns(w, lambda block: self._rotate(block, inverse=True))
 
     def solve(self, b: ArrayLike, shift: float = 0.0) -> Floats:
         """`(F + shift · I)⁻¹ b`. Raises `MMFError` if that is singular."""
@@ -191,15 +192,22 @@ class Factorization(LinearOperator):
 
     _transpose = _adjoint
 
+    @cached_property
+    def _expanded(self) -> Expanded:
+        return Expanded.of(self.rotations, self.level_offsets)
+
+    def _rotate(self, block: Floats, inverse: bool = False) -> None:
+        (self._expanded if block.ndim == 1 else self.rotations).apply(block, inverse)
+
     def _through(self, x: ArrayLike, weights: Floats, on_core: Any) -> Floats:
         """`Qᵀ M Q x`, where M multiplies wavelets by `weights` and applies `on_core` to the core."""
 
         def apply(block: Floats) -> None:
-            self.rotations.apply(block)
+            self._rotate(block)
             core = on_core(block[self.core_rows])
             block *= weights if block.ndim == 1 else weights[:, None]
             block[self.core_rows] = core
-            self.rotations.apply(block, inverse=True)
+            self._rotate(block, inverse=True)
 
         return self._by_columns(x, apply)
 

@@ -15,8 +15,8 @@ from mmfcli.engine.pair_angle import best_angle, half_angle
 
 # A pivot is taken if its fresh cost is within this factor of the lowest remembered one.
 SLACK = 1.2
-# A row joins a support only if it saves this share of the cost: each one costs room and fill-in.
-WORTHWHILE = 0.003
+# A row joins a support only if it saves more than rounding.
+WORTHWHILE = 1e-6
 
 
 @kernel

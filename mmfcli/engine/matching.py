@@ -9,7 +9,8 @@ from mmfcli.engine.groups import Groups
 from mmfcli.engine.pair_angle import pair_angle
 from mmfcli.engine.pairs import rotate_pairs
 
-LARGEST_MATCHING = 1000
+# Matching takes cubic time, and cannot be interrupted.
+LARGEST_MATCHING = 600
 
 
 def match_exactly(active: Searchable, quota: Quota) -> Step:

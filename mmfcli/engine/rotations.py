@@ -59,6 +59,14 @@ class Rotations:
     def arrays(self) -> tuple[Ints, Ints, Ints, Floats]:
         return self.support, self.starts, self.sizes, self.values
 
+    def part(self, first: int, last: int) -> Self:
+        """The rotations `first:last`."""
+        starts, sizes = self.starts[first:last], self.sizes[first:last]
+        low, high = (int(starts.min()), int((starts + sizes).max())) if last > first else (0, 0)
+        at = int(self.sizes[:first].sum()) - first
+        values = self.values[at : at + int(sizes.sum()) - len(sizes)]
+        return type(self)(self.support[low:high], starts - low, sizes, values)
+
     def renamed(self, rows: Ints) -> Self:
         """The same rotations with row i called `rows[i]`."""
         return replace(self, support=rows[self.support])

@@ -25,14 +25,15 @@ from mmfcli.errors import MMFError
 from mmfcli.options import Options
 
 # Growing a support takes time in the fourth power of its order, so from here up rotations are blocks.
-BLOCK_ORDER = 32
+BLOCK_ORDER = 24
+DENSE_ORDER = 32
 LARGEST_SEQUENTIAL = 10_000
 
 
 def default_order(intake: Intake, options: Options) -> int:
     """Blocks on a dense matrix cost no more time than pairs; on a sparse one they cause fill-in."""
     plain = options.method == "parallel" and options.search != "exact" and options.objective == "error"
-    return BLOCK_ORDER if plain and intake.dense and intake.n > 4 * BLOCK_ORDER else 2
+    return DENSE_ORDER if plain and intake.dense and intake.n > 4 * DENSE_ORDER else 2
 
 
 def fill_limit(nonzeros: int) -> int:

@@ -11,7 +11,7 @@ from mmfcli.engine.active import Quota, Step
 from mmfcli.engine.intake import Intake
 from mmfcli.engine.plans import TowardsCore
 from mmfcli.engine.run import Progress, Run
-from mmfcli.engine.searches import BLOCK_ORDER, Searcher, retire_unrotated, start
+from mmfcli.engine.searches import BLOCK_ORDER, DENSE_ORDER, Searcher, retire_unrotated, start
 from mmfcli.engine.smooth_search import SmoothPairs, searcher_for
 from mmfcli.errors import OptionError
 from mmfcli.options import Options
@@ -134,7 +134,7 @@ def fewest_bytes(intake: Intake, options: Options, allowance: float, progress: P
         plan = TowardsCore(1, intake.energy, searcher.pace, allowance, options.levels, taper=False)
         return start(intake, options, order).complete(searcher, plan, _stage(progress, order))
 
-    order = BLOCK_ORDER
+    order = DENSE_ORDER
     best = attempt(order)
     factor = 2 if best.core_bytes > best.rotation_bytes / 2 else 0.5
     while 2 <= order * factor <= min(LARGEST_BLOCK, intake.n):
