@@ -110,14 +110,18 @@ def low_rank(
     _expect(0 <= noise < 1, "--noise must be at least 0 and below 1")
     _dense_room(n, m, 4)
     shares = np.full(n, (rank - (coherence or rank / n)) / (n - 1))
-    shares[rng.integers(n)] = coherence or rank / n
+    row, gamma = rng.integers(n), coherence or rank / n
+    shares[row] = gamma
     left = rng.standard_normal((n, rank))
-    for _ in range(500):  # alternate between the wanted row norms and orthonormal columns
+    for _ in range(100):  # alternate between the wanted row norms and orthonormal columns
         left *= np.sqrt(shares / (np.square(left).sum(axis=1) + 1e-300))[:, None]
         squares, vectors = np.linalg.eigh(left.T @ left)
         left = left @ (vectors / np.sqrt(squares) @ vectors.T)
         if abs(squares - 1).max() < 1e-10:
             break
+    reached = left[row] @ left[row]  # near γ = 1 the alternation crawls, so this row is set exactly
+    left[row] *= np.sqrt(gamma * abs(1 - reached) / (reached * (1 - gamma)) if gamma < 1 else 1e18)
+    left = np.linalg.qr(left)[0]
     values = np.geomspace(1, 0.01, rank)
     if columns is None:
         a = (left * (values - noise * values[-1])) @ left.T

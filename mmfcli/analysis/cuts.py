@@ -4,6 +4,7 @@ A partition's score is a sum over its clusters, each known by its inner weight (
 every edge) and its volume, with the graph's whole volume as the unit.
 """
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +23,15 @@ COARSER = 2.5
 def score(inner: float, volume: float, floor: float) -> float:
     """Modularity, if `floor` is negative; otherwise the score for a given number of clusters.
 
-    Normalized cut, which is the power 1 here, gives a dangling scrap the score of a community, and
-    modularity pulls all clusters to one size. A volume below `floor` is penalized besides.
+    That is each cluster's modularity over a power of its volume. The power 1, which is normalized cut,
+    gives a dangling scrap the score of a community, and the power 0 pulls all clusters to one size. A
+    volume below `floor` is penalized besides.
     """
     if floor < 0:
         return inner - volume * volume
-    penalty = 0.75 * floor**0.4 * (1 - volume / floor) if volume < floor else 0.0
-    return inner / (abs(volume) + 1e-15) ** 0.6 - penalty
+    penalty = 1.5 * sqrt(sqrt(floor)) * (1 - volume / floor) if volume < floor else 0.0
+    root = sqrt(abs(volume) + 1e-15)
+    return (inner - volume * volume) / (root * sqrt(root)) - penalty
 
 
 class Level(NamedTuple):
@@ -84,7 +87,7 @@ def best_cut_into(tree: Tree, count: int, floor: float) -> Ints:
 def refined(graph: Level, tree: Tree, labels: Ints, floor: float, rng: np.random.Generator) -> Ints:
     """Move subtrees between clusters while the score rises: large ones first, single nodes last.
 
-    The clusters must be subtrees. Under modularity their number may change.
+    The clusters must come from cutting the tree. Under modularity their number may change.
     """
     n = len(labels)
     inside = labels[tree.pairs[:, 0]] == labels[tree.pairs[:, 1]]
@@ -170,13 +173,18 @@ def merges_of_best_cut_into(
                     at, total = start[node] + p + q + 1, best[start[a] + p] + best[start[b] + q]
                     if total > best[at]:
                         best[at], left[at] = total, p + 1
-    parts = np.ones(2 * n - 1, np.int64)
+            whole = a if volumes[b] < volumes[a] else b
+            for p in range(1, most[whole] if volumes[a + b - whole] < floor else 0):
+                if best[start[whole] + p] > best[start[node] + p]:  # a scrap clings to its sibling
+                    best[start[node] + p], left[start[node] + p] = best[start[whole] + p], (p + 1) * (whole == a)
+    parts, merged = np.ones(2 * n - 1, np.int64), np.ones(n - 1, np.bool_)
     parts[-1] = count
     for node in range(2 * n - 2, top - 1, -1):
         if parts[node] > 1:
-            parts[children[node - n, 0]] = left[start[node] + parts[node] - 1]
-            parts[children[node - n, 1]] = parts[node] - parts[children[node - n, 0]]
-    return parts[n:] == 1
+            first = left[start[node] + parts[node] - 1]
+            parts[children[node - n, 0]], parts[children[node - n, 1]] = first, parts[node] - first
+            merged[node - n] = first == 0 or first == parts[node]
+    return merged
 
 
 @kernel

@@ -58,7 +58,11 @@ def from_columns(a: Operand, which: Ints, definite: bool) -> LowRank:
     values, vectors = np.linalg.eigh(columns[which])
     order = np.argsort(-abs(values))
     order = order[abs(values[order]) > 2 * a.precision * np.linalg.norm(values)]
-    turn, factor, signs = vectors[:, order] / np.sqrt(abs(values[order])), columns[:, : len(order)], np.sign(values[order])
+    turn, factor, signs = (
+        vectors[:, order] / np.sqrt(abs(values[order])),
+        columns[:, : len(order)],
+        np.sign(values[order]),
+    )
     for block in row_blocks(columns):  # in place, which spares a second array as large
         block[:, : len(order)] = block @ turn
     if not definite:

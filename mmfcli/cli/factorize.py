@@ -55,10 +55,8 @@ def factorize(
 
     from mmfcli.engine.factorize import factorize_intake
     from mmfcli.engine.storage import DATASET_BYTES
-    from mmfcli.formats.factors import holds_factors, save, stored_nodes
+    from mmfcli.formats.factors import save, stored_nodes
 
-    if holds_factors(source):
-        raise click.ClickException("the input is a factor file already; `mmf reconstruct` turns it into a matrix")
     intake, contents = taking.symmetric(source)
     recorded = taking.given()
     reserved = len(repr(recorded).encode("unicode-escape"))

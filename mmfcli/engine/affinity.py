@@ -1,6 +1,6 @@
 """The graph that a symmetric matrix stands for, and the vector that is smoothest on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -42,6 +42,11 @@ def rescaled(weights: sp.csr_array, scale: Floats, factor: float = 1.0) -> sp.cs
 def affinity_of(a: Matrix, rng: np.random.Generator) -> Affinity:
     """Entries off the diagonal that are mostly positive are similarities; mostly negative, a Laplacian's."""
     n, diagonal = a.shape[0], a.diagonal()
+    if np.isin(diagonal, (0.5, 1)).all() and diagonal.min() == 0.5 and a.min() >= 0:
+        laplacian = (np.eye(n) if isinstance(a, np.ndarray) else sp.eye_array(n, format="csr")) - a
+        found = affinity_of(laplacian, rng)
+        if abs(laplacian @ found.smooth).max() < 1e-3 * found.smooth.max():
+            return replace(found, taken_as="a diffusion operator")
     thinned = isinstance(a, np.ndarray) and n * n > THINNED
     weights = real_matrix(_thinned(a, rng) if thinned else sp.csr_array(without_diagonal(a)))
     mixed = weights.nnz and weights.data.min() < 0 < weights.data.max()

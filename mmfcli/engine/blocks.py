@@ -40,7 +40,9 @@ def retire_blocks(
         if isinstance(active, DenseActive):
             for block, rows in enumerate(batch, first):
                 size = len(rows)
-                sharpen(active.array, rows, directions[block, :size, :size], costs[block, :size], diagonals[block, :size])
+                sharpen(
+                    active.array, rows, directions[block, :size, :size], costs[block, :size], diagonals[block, :size]
+                )
 
     each(analyse, groups.batches())
     if compact:  # mixing a block's wavelets discards at most their spread about any one value

@@ -40,7 +40,9 @@ class Expanded:
             if groups.sizes.max() > WIDTH or len(groups) * WIDTH**2 > GROWTH * len(level.values):
                 break
             padded = np.zeros((len(groups), WIDTH, WIDTH))
-            padded[np.arange(WIDTH) < groups.sizes[:, None], : groups.sizes.max()] = groups.matrices(level)[groups.members]
+            padded[np.arange(WIDTH) < groups.sizes[:, None], : groups.sizes.max()] = groups.matrices(level)[
+                groups.members
+            ]
             members.append(rows[groups.members])
             sizes.append(groups.sizes)
             matrices.append(padded)

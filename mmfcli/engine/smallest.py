@@ -105,13 +105,15 @@ def least_error(intake: Intake, options: Options, budget: int, progress: Progres
         return best is not None and best[0].lost <= 1e-28 * intake.energy
 
     # The values that each row's rotations can have. Blocks that keep a quarter of their rows use a
-    # quarter of their order, and the order that spends it all equals a low-rank approximation.
+    # quarter of their order, and the order that spends it all equals a low-rank approximation. Levels
+    # that are spread by -L keep more rows, so their blocks must be smaller.
     per_row = (budget - floor) / (8 * n)
     if options.order or options.sequential or options.search == "exact" or options.objective == "smooth":
         for share in (1.0,) if intake.dense else (1.0, 0.5):
             attempt(options.order or 2, share)
     elif intake.dense and per_row >= 3:
-        low, middle, high = (int(min(4 * share * (per_row - 0.6), LARGEST_BLOCK, n)) for share in (0.4, 0.72, 1))
+        stretch = min(4, (n / min(n, (n * per_row / 2) ** 0.5)) ** (1 / options.levels)) if options.levels else 4
+        low, middle, high = (int(min(stretch * share * (per_row - 0.6), LARGEST_BLOCK, n)) for share in (0.4, 0.72, 1))
         attempt(max(middle, 3))
         if not perfect() and not (high > middle and attempt(high)) and middle > low > 2:
             attempt(low)

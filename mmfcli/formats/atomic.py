@@ -82,14 +82,18 @@ def _replaced(target: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def _streamed(name: str, seekable: bool) -> Iterator[IO[bytes]]:
     with nullcontext(sys.stdout.buffer) if name == STANDARD else open(name, "ab") as stream:
-        if seekable:
-            with tempfile.TemporaryFile() as spool:
-                yield spool
-                spool.seek(0)
-                shutil.copyfileobj(spool, stream)
-        else:
-            yield stream
+        with spooled(stream) if seekable else nullcontext(stream) as file:
+            yield file
         stream.flush()
+
+
+@contextmanager
+def spooled(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    """A file that can seek, and is copied to the stream at the end."""
+    with tempfile.TemporaryFile() as spool:
+        yield spool
+        spool.seek(0)
+        shutil.copyfileobj(spool, stream)
 
 
 def discard_unfinished() -> None:

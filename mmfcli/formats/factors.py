@@ -18,10 +18,9 @@ from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.smooth import Tree
 from mmfcli.errors import MMFError
 from mmfcli.formats import atomic
-from mmfcli.formats.hdf5 import local_objects, require_local, text
+from mmfcli.formats.hdf5 import FACTOR_FORMAT, local_objects, require_local, text
 from mmfcli.formats.source import Source, opened
 
-FORMAT = "mmf-factors"
 VERSION = 1
 
 
@@ -44,7 +43,7 @@ def save(factors: Factorization, path: str | PathLike[str]) -> int:
     # checksums on the metadata.
     image = io.BytesIO()
     with h5py.File(image, "w", libver=("v108", "v108")) as file:
-        file.attrs.update(format=np.bytes_(FORMAT), version=VERSION, about=np.bytes_(about))
+        file.attrs.update(format=np.bytes_(FACTOR_FORMAT), version=VERSION, about=np.bytes_(about))
         file.attrs["checksum"] = _checksum(about, arrays)
         for name, array in arrays.items():
             file.create_dataset(name, data=array, track_times=False)
@@ -63,7 +62,7 @@ def holds_factors(source: Source) -> bool:
     if source.format != "hdf5":
         return False
     with source.explaining(), h5py.File(source.rewound(), "r") as file:
-        return text(file.attrs.get("format")) == FORMAT
+        return text(file.attrs.get("format")) == FACTOR_FORMAT
 
 
 def load(path: str | PathLike[str]) -> Factorization:

@@ -16,6 +16,8 @@ from mmfcli.formats.contents import Contents, Entry, choose
 from mmfcli.formats.source import Source
 from mmfcli.formats.stored import Stored, flat_reader
 
+FACTOR_FORMAT = "mmf-factors"
+
 
 def text(attribute: Any) -> str:
     return attribute.decode() if isinstance(attribute, bytes) else str(attribute)
@@ -36,6 +38,8 @@ def require_local(dataset: h5py.Dataset) -> h5py.Dataset:
 
 def read_hdf5(source: Source, dataset: str | None) -> Contents:
     file = h5py.File(source.rewound(), "r")  # datasets keep it open, for as long as the source is
+    if text(file.attrs.get("format")) == FACTOR_FORMAT:
+        raise MMFError("this is a factor file, not a matrix; `mmf reconstruct` turns it into one")
     objects, entries, parts = local_objects(file), {}, set()
     for name, item in objects.items():
         if name.startswith("#") or name in parts:  # MATLAB keeps the insides of cells under #refs#
@@ -67,7 +71,8 @@ def _dense(source: Source, dataset: h5py.Dataset, transposed: bool) -> Stored:
     def read(rows: Any, columns: Any) -> NDArray[Any]:
         return dataset[rows, columns] if dataset.ndim == 2 else dataset[rows][:, None]
 
-    offset = require_local(dataset).id.get_offset() if dataset.id.get_storage_size() else None
+    require_local(dataset)
+    offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
     plain = offset is not None and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
     reader = flat_reader(source, offset, dataset.shape, dataset.dtype) if plain and offset else read
     return Stored(source, dataset.shape, dataset.dtype, transposed, reader)

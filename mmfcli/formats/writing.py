@@ -2,7 +2,7 @@
 
 import gzip
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from math import prod
 from typing import IO, Any
@@ -55,12 +55,13 @@ def write_matrix(
                 f"a dense {shape} matrix takes {memory.in_words(size)}, and the disk has {memory.in_words(free)} free"
             )
             raise MMFError(f"{message}; {advice}" if advice else message)
-    packed = name.lower().endswith(".gz") and kind != "h5"
-    with (
-        atomic.written(name, seekable=kind == "h5") as file,
-        gzip.GzipFile("", "wb", 3, file, mtime=0) if packed else nullcontext(file) as stream,
-    ):
-        _write(stream, kind, matrix, nodes)  # type: ignore[arg-type]
+    with ExitStack() as stack:
+        seeks = kind in ("h5", "npz")
+        stream: Any = stack.enter_context(atomic.written(name, seekable=seeks))
+        if name.lower().endswith(".gz"):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
+            stream = stack.enter_context(atomic.spooled(stream)) if seeks else stream
+        _write(stream, kind, matrix, nodes)
 
 
 def _write(stream: IO[bytes], kind: str, matrix: sp.csr_array | RowBlocks, nodes: NDArray[Any] | None) -> None:

@@ -1,0 +1,38 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from mmfcli.cli.app import mmf
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Commands:
+    """Runs `mmf` in this process."""
+
+    def run(self, *words, stdin=None):
+        return CliRunner().invoke(mmf, [str(word) for word in words], input=stdin, catch_exceptions=False)
+
+    def __call__(self, *words, stdin=None):
+        """The report of a command that must succeed."""
+        result = self.run(*words, stdin=stdin)
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout, parse_constant=pytest.fail)
+
+    def refusal(self, *words, status=1):
+        """The one line of a command that must fail."""
+        result = self.run(*words, "-q")
+        assert result.exit_code == status, result.output
+        assert result.stderr.count("\n") == 1
+        return result.stderr
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Commands()

@@ -1,0 +1,72 @@
+"""Matrices and plain reference computations that several test files use."""
+
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from hypothesis import strategies as st
+
+from mmfcli import Kernel, gallery
+
+ROOT = Path(__file__).parents[1]
+KARATE = ROOT / "sample_data" / "karate.mtx"
+
+
+def dense(a):
+    return a.toarray() if sp.issparse(a) else np.asarray(a, float)
+
+
+def random_symmetric(n, density=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    upper = np.triu(rng.standard_normal((n, n)) * (rng.random((n, n)) < density))
+    a = upper + np.triu(upper, 1).T
+    return a if density == 1 else sp.csr_array(a)
+
+
+def kernel(n, bandwidth=2.0):
+    return Kernel(gallery.points(n)[0], "rbf", bandwidth).toarray()
+
+
+def path(n):
+    return sp.csr_array(sp.eye_array(n, k=1) + sp.eye_array(n, k=-1))
+
+
+def star(n):
+    a = sp.coo_array((np.ones(n - 1), (np.zeros(n - 1, int), np.arange(1, n))), (n, n))
+    return sp.csr_array(a + a.T)
+
+
+def cliques(*sizes):
+    return sp.csr_array(sp.block_diag([np.ones((size, size)) - np.eye(size) for size in sizes]))
+
+
+matrices = st.builds(random_symmetric, st.integers(1, 45), st.sampled_from([0.02, 0.1, 0.2, 1.0]), st.integers(0, 999))
+
+
+def reference_q(factors):
+    """Q as the product of dense Householder matrices."""
+    q, values, rotations = np.eye(factors.n), iter(factors.rotations.values), factors.rotations
+    for start, size in zip(rotations.starts, rotations.sizes, strict=True):
+        v = np.zeros(factors.n)
+        v[rotations.support[start : start + size]] = [1, *(next(values) for _ in range(size - 1))]
+        q -= 2 * np.outer(v, v @ q) / (v @ v)
+    return q
+
+
+def assert_is_mmf(a, factors):
+    """Check the definition, and the stated error at every level, by dense arithmetic."""
+    a, q, rotations = dense(a), reference_q(factors), factors.rotations
+    scale = abs(a).max() or 1
+    rotated = q @ (a / scale) @ q.T
+    norm = np.linalg.norm(rotated) or 1
+    levels = np.where(factors.retired_at == 0, np.inf, factors.retired_at)
+    dropped_at = np.minimum.outer(levels, levels)
+    np.fill_diagonal(dropped_at, np.inf)
+    np.testing.assert_allclose(factors.h.toarray() / scale, rotated * (dropped_at == np.inf), atol=1e-12 * norm)
+    errors = [np.linalg.norm(rotated[dropped_at <= level]) / norm for level in range(1, factors.levels + 1)]
+    np.testing.assert_allclose(factors.level_errors, errors, atol=1e-12)
+    np.testing.assert_allclose(factors.transform(np.eye(len(a))), q, atol=1e-12)
+    assert rotations.sizes.max(initial=0) <= factors.order
+    rotation_levels = np.repeat(np.arange(1, factors.levels + 1), np.diff(factors.level_offsets))
+    for level, start, size in zip(rotation_levels, rotations.starts, rotations.sizes, strict=True):
+        assert levels[rotations.support[start : start + size]].min() >= level, "a wavelet was rotated again"

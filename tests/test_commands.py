@@ -1,0 +1,147 @@
+"""factorize, reconstruct, apply and info, through the command line."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import mmfcli
+from mmfcli import gallery
+from mmfcli.analysis import residual
+from tests.support import KARATE, dense, path, reference_q
+
+EDGES = "ann bob 2\nbob cy 1\ncy dee 3\ndee ann 1\ncy cy 5\n"
+
+
+@pytest.fixture
+def factors(cli):
+    cli("factorize", KARATE, "--core", 8, "-o", "f.h5")
+    return mmfcli.load("f.h5")
+
+
+def test_the_report_on_a_factorization(cli):
+    report = cli(
+        "factorize", KARATE, "--as", "laplacian", "-L", 5, "-o", "out", "--report", "r.json", "--plot", "p.png"
+    )
+    assert (report["n"], report["levels"], len(report["per_level"])) == (34, 5, 5)
+    assert report["relative_error"] == report["per_level"][-1]["relative_error"] < report["diagonal_error"]
+    assert report["file_bytes"] == Path("out").stat().st_size
+    assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+    described = cli("info", "out")
+    assert all(described[key] == report[key] for key in ("core_size", "relative_error", "per_level", "stopped_by"))
+    checked = cli("reconstruct", "out", "--against", KARATE)
+    assert checked["measured_error"] == pytest.approx(report["relative_error"])
+    assert checked["same_matrix"]
+
+
+@pytest.mark.parametrize("name", ["x.mtx", "x.npz", "x.npy", "x.h5", "x.csv", "x"])
+def test_every_part_in_every_format(cli, factors, name):
+    q, h = reference_q(factors), factors.h.toarray()
+    parts = {"approximation": q.T @ h @ q, "basis": q, "h": h, "core": h[np.ix_(factors.core_rows, factors.core_rows)]}
+    for part, expected in parts.items():
+        for options, rows in (((), slice(None)), (("--rows", "5,1:3"), [5, 1, 2])):
+            cli("reconstruct", "f.h5", "--part", part, "-o", name, *options)
+            np.testing.assert_allclose(dense(mmfcli.read(name, text="table").matrix), expected[rows], atol=1e-13)
+
+
+def test_dropping_small_entries(cli, factors):
+    cli("reconstruct", "f.h5", "--drop", 0.3, "-o", "x.npz")
+    whole = factors.toarray()
+    np.testing.assert_allclose(sp.load_npz("x.npz").toarray(), whole * (abs(whole) > 0.3))
+
+
+def test_what_cannot_fit_is_refused_with_the_alternatives(cli):
+    mmfcli.factorize(sp.eye_array(3_000_000, format="csr"), core=3_000_000).save("f.h5")
+    message = cli.refusal("reconstruct", "f.h5", "-o", "x.npy")
+    assert all(word in message for word in ("72 TB", "--rows", "--drop", "--part"))
+
+
+@pytest.mark.parametrize(("order", "method", "tolerance"), [(2, "basis", 1e-10), (4, "probes", 0.03)])
+def test_large_sparse_matrices_are_checked_without_their_square(cli, monkeypatch, order, method, tolerance):
+    monkeypatch.setattr(residual, "ENTRYWISE", 100)
+    sp.save_npz("a.npz", gallery.grid(400) * 1e150)
+    stated = cli("factorize", "a.npz", "--core", 20, "-k", order, "-o", "f.h5")["relative_error"]
+    report = cli("reconstruct", "f.h5", "--against", "a.npz")
+    assert (report["measured_by"], report["measured_error"]) == (method, pytest.approx(stated, rel=tolerance))
+
+
+def test_the_error_against_another_matrix_is_that_matrixs(cli, factors):
+    other = dense(path(34))
+    np.save("other.npy", other)
+    report = cli("reconstruct", "f.h5", "--against", "other.npy")
+    assert report["measured_error"] == pytest.approx(np.linalg.norm(other - factors.toarray()) / np.linalg.norm(other))
+    assert not report["same_matrix"]
+
+
+def test_ids_reach_the_outputs_and_order_the_inputs(cli):
+    report = cli("factorize", "-", "--core", 4, "-o", "f.h5", stdin=EDGES)
+    assert (report["input"]["edges"], report["input"]["self_loops"]) == (5, 1)
+    cli("reconstruct", "f.h5", "--nodes", "cy,ann", "-o", "rows.tsv", "--ids", "ids.txt")
+    assert Path("rows.tsv").read_text().splitlines()[1] == "cy\t0.0\t1.0\t5.0\t3.0"
+    assert Path("ids.txt").read_text() == "cy\nann\n"
+    result = cli.run("apply", "f.h5", "-", "-o", "-", stdin="node,x\ndee,0\ncy,0\nbob,0\nann,1\n")
+    assert result.stdout == "node\tx1\nann\t0.0\nbob\t2.0\ncy\t0.0\ndee\t1.0\n"
+
+
+def test_ids_count_towards_the_budget(cli):
+    edges = "".join(
+        f"a-long-name-{i} a-long-name-{j}\n" for i, j in zip(*gallery.hubs(500, degree=40).nonzero(), strict=True)
+    )
+    assert cli("factorize", "-", "--budget", "40kB", "-o", "f.h5", stdin=edges)["file_bytes"] <= 40_000
+
+
+def test_apply(cli, factors):
+    x = np.random.default_rng(0).standard_normal(34)
+    np.save("x.npy", x)
+    expected = {
+        ("--shift", 2): factors @ x + 2 * x,
+        ("--op", "transform"): factors.transform(x),
+        ("--op", "inverse-transform"): factors.inverse_transform(x),
+        ("--op", "solve", "--shift", 9): factors.solve(x, 9),
+        ("--op", "sqrt", "--shift", 9): factors.sqrt(x, 9),
+        ("--op", "inverse-sqrt", "--shift", 9): factors.inverse_sqrt(x, 9),
+        ("--keep", 4): factors.compress(x, keep=4).signal,
+        ("--op", "transform", "--soft", 1): factors.compress(x, soft=1).coefficients,
+    }
+    for options, values in expected.items():
+        cli("apply", "f.h5", "x.npy", "-o", "y.npy", *options)
+        np.testing.assert_array_equal(np.load("y.npy"), values, strict=True)
+    assert "indefinite" in cli.refusal("apply", "f.h5", "x.npy", "-o", "z.npy", "--op", "sqrt")
+    assert cli("info", "f.h5", "--shift", 9)["logdet"] == factors.logdet(9)
+
+
+def test_info_on_matrices_of_any_shape(cli):
+    report = cli("info", KARATE)
+    assert (report["n"], report["nonzeros"], report["symmetric"], report["components"]) == (34, 156, True, 1)
+    np.save("wide.npy", np.array([[1, np.nan, 0]]))
+    report = cli("info", "wide.npy")
+    assert (report["shape"], report["non_finite"], report["symmetric"]) == ([1, 3], 1, False)
+    np.save("points.npy", np.array([[0.0], [3.0]]))
+    assert cli("info", "points.npy", "--as", "rbf")["input"]["bandwidth"] == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "cause"),
+    [
+        (("factorize", "missing.mtx", "-o", "x"), 1, "No such file"),
+        (("factorize", ".", "-o", "x"), 1, "directory"),
+        (("factorize", "f.h5", "-o", "x"), 1, "factor file"),
+        (("compare-nystrom", "f.h5"), 1, "factor file"),
+        (("factorize", KARATE, "-o", "no/folder/x"), 1, "cannot write"),
+        (("factorize", KARATE, "-o", "."), 1, "folder"),
+        (("factorize", KARATE, "-o", "x", "--report", "x"), 2, "two outputs"),
+        (("factorize", KARATE, "-o", "-", "--json"), 2, "--report"),
+        (("factorize", KARATE, "-o", "x", "--dataset", "a"), 1, "single matrix"),
+        (("factorize", KARATE, "-o", "x", "--bandwidth", 1), 2, "--as rbf"),
+        (("reconstruct", "f.h5", "-o", "./f.h5"), 2, "also an input"),
+        (("reconstruct", KARATE, "-o", "x"), 1, "not a factor file"),
+        (("reconstruct", "f.h5"), 2, "nothing to do"),
+        (("reconstruct", "f.h5", "-o", "x", "--rows", "30:35"), 2, "0:34"),
+        (("apply", "-", "-", "-o", "x"), 2, "only one input"),
+        (("apply", "f.h5", KARATE, "-o", "x", "--op", "transform", "--shift", 1), 2, "--shift goes with"),
+    ],
+)
+def test_refusals_leave_nothing_behind(cli, factors, words, status, cause):
+    assert cause in cli.refusal(*words, status=status)
+    assert [file.name for file in Path().iterdir()] == ["f.h5"]

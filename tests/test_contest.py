@@ -1,0 +1,93 @@
+"""The comparison with Nyström is fair."""
+
+import numpy as np
+import pytest
+
+import mmfcli
+from mmfcli import Kernel, compare_nystrom, gallery
+from mmfcli.analysis import nystrom
+from mmfcli.analysis.contest import Referee
+from mmfcli.analysis.operand import Operand
+from mmfcli.engine.intake import take_in
+from tests.support import KARATE, dense, kernel, random_symmetric
+
+
+def by_method(contest):
+    return {row.method: row for row in contest.results}
+
+
+def as_array(factor):
+    return factor.left * factor.signs @ factor.right.T
+
+
+def test_the_approximations_follow_their_formulas():
+    a, which = kernel(60), np.array([3, 17, 20, 41, 55])
+    c, operand = a[:, which], Operand(a)
+    np.testing.assert_allclose(
+        as_array(nystrom.from_columns(operand, which, True)), c @ np.linalg.pinv(c[which]) @ c.T, atol=1e-10
+    )
+    np.testing.assert_allclose(as_array(nystrom.projection(operand, which)), c @ np.linalg.pinv(c) @ a, atol=1e-10)
+    residual = a - as_array(nystrom.randomly_pivoted(operand, a.diagonal(), 5, np.random.default_rng(0)))
+    assert (abs(residual).max(axis=1) < 1e-12).sum() == 5
+    assert np.linalg.eigvalsh(residual)[0] > -1e-12
+
+
+def test_a_kernel_needs_only_its_columns():
+    points = Kernel(gallery.points(80)[0])
+    np.testing.assert_allclose(
+        as_array(mmfcli.nystrom(points, 10)), as_array(mmfcli.nystrom(points.toarray(), 10)), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("a", [kernel(120), random_symmetric(120, 0.1)], ids=["dense", "sparse"])
+def test_errors_are_measured_truly(a):
+    referee = Referee(take_in(a), 8, np.random.default_rng(0))
+    for factor in (nystrom.from_columns(referee.a, np.arange(8), False), nystrom.projection(referee.a, np.arange(8))):
+        residual = dense(a) - as_array(factor)
+        assert referee._frobenius(factor) == (pytest.approx(np.linalg.norm(residual) / np.linalg.norm(dense(a))), True)
+        assert referee._spectral([factor]) == [
+            pytest.approx(np.linalg.norm(residual, 2) / np.linalg.norm(dense(a), 2), rel=0.02)
+        ]
+
+
+def test_the_references_and_the_bytes():
+    a = kernel(300, 1.0)
+    contest, values = compare_nystrom(a, [20]), np.linalg.eigvalsh(a)[::-1]
+    rows = by_method(contest)
+    assert rows["best-rank"].relative_error == pytest.approx(
+        np.linalg.norm(values[20:]) / np.linalg.norm(values), rel=1e-4
+    )
+    assert rows["best-rank"].spectral_error == pytest.approx(values[20] / values[0], rel=1e-4)
+    assert all(
+        row.error_spread[0] >= rows["best-rank"].relative_error for name, row in rows.items() if "nystrom" in name
+    )
+    assert rows["mmf"].core_size == 20
+    assert rows["mmf-equal-bytes"].stored_bytes <= rows["nystrom-uniform"].stored_bytes + 6000
+    assert contest.winner == "mmf"
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_nystrom_wins_on_an_exactly_low_rank_matrix(dtype):
+    contest = compare_nystrom(gallery.low_rank(300, rank=10).astype(dtype), [10, 11], trials=3)
+    assert not contest.left_out
+    assert all(
+        row.relative_error < 1e4 * np.finfo(dtype).eps for row in contest.results if row.method == "nystrom-pivoted"
+    )
+    assert contest.winner == "nystrom"
+    assert "Nyström wins" in contest.verdict
+
+
+@pytest.mark.parametrize(
+    "a", [random_symmetric(150), gallery.hubs(300) * 1e200, -kernel(60)], ids=["dense", "graph", "negative"]
+)
+def test_indefinite_matrices_do_not_blow_up(a):
+    contest = compare_nystrom(a, [30], trials=3)
+    assert "semidefinite" in contest.left_out["nystrom-pivoted"]
+    assert all(row.error_spread[1] <= 1 + 1e-12 for row in contest.results)
+
+
+def test_the_command(cli):
+    report = cli("compare-nystrom", KARATE, "--as", "diffusion", "--plot", "p.pdf")
+    assert {"mmf", "nystrom-uniform", "nystrom-pivoted", "best-rank"} <= {row["method"] for row in report["results"]}
+    assert [row["rank"] for row in report["coherence"]] == [4, 8]
+    assert "at most 34" in cli.refusal("compare-nystrom", KARATE, "--ranks", 35, status=2)

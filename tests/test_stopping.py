@@ -1,0 +1,138 @@
+"""Where a factorization stops."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mmfcli import OptionError, factorize, gallery
+from mmfcli.analysis import nystrom
+from mmfcli.analysis.operand import Operand
+from mmfcli.options import parse_bytes
+from tests.support import assert_is_mmf, kernel, matrices, path
+
+
+def test_the_default_heads_for_the_root_of_n():
+    factors = factorize(kernel(200, 5.0))
+    assert (factors.core_size, factors.stopped_by) == (15, "default core")
+
+
+@pytest.mark.parametrize("levels", [None, 20])
+def test_the_default_never_passes_an_error_of_a_quarter(levels):
+    factors = factorize(gallery.hubs(3000), levels=levels)
+    assert 0.24 < factors.relative_error <= 0.25
+    assert factors.stopped_by == "default tol"
+    assert levels in (None, factors.levels)
+
+
+def test_the_smooth_objective_has_no_such_cap():
+    factors = factorize(gallery.hubs(900), objective="smooth")
+    assert factors.core_size == 30
+    assert factors.relative_error > 0.25
+
+
+@pytest.mark.parametrize(
+    "options", [{"order": 2}, {"order": 6}, {"order": 32}, {"objective": "smooth"}, {"objective": "smooth", "order": 4}]
+)
+@given(levels=st.integers(1, 30), core=st.integers(1, 130))
+@settings(max_examples=25)
+def test_levels_are_spread(options, levels, core):
+    factors = factorize(gallery.grid(121), levels=levels, core=core, **options)
+    assert factors.core_size == min(121, max(core, -(-121 // 2**levels)))
+    assert factors.levels == min(levels, max(0, 121 - core))
+    assert factors.stopped_by == ("levels" if factors.core_size > core else "core")
+
+
+@pytest.mark.parametrize("options", [{}, {"order": 5}, {"order": 24}, {"search": "exact"}, {"objective": "smooth"}])
+def test_sizes_are_obeyed(options):
+    factors = factorize(gallery.hubs(100), sizes=[50, 49, 25, 20], **options)
+    assert [level.active for level in factors.per_level] == [50, 49, 25, 20]
+
+
+@pytest.mark.parametrize("method", ["jacobi", "treelet"])
+def test_a_sequential_method_obeys_levels_exactly(method):
+    factors = factorize(path(40), method=method, levels=37)
+    assert (factors.levels, factors.core_size) == (37, 3)
+
+
+def test_a_core_of_n_keeps_everything():
+    a = kernel(30)
+    np.testing.assert_equal(factorize(a, core=99).toarray(), a)
+
+
+@given(a=matrices, tol=st.sampled_from([0, 1e-12, 0.01, 0.3, 0.8, 5]), order=st.sampled_from([None, 4, 24]))
+def test_tol_is_never_passed(a, tol, order):
+    assert factorize(a, tol=tol, order=order).relative_error <= tol
+
+
+@pytest.mark.parametrize("a", [gallery.grid(2500), kernel(500)], ids=["sparse", "dense"])
+def test_a_looser_tol_gives_a_smaller_factorization_and_is_used_up(a):
+    runs = {tol: factorize(a, tol=tol) for tol in (0.05, 0.1, 0.2)}
+    assert all(0.9 * tol < factors.relative_error <= tol for tol, factors in runs.items())
+    assert runs[0.05].core_size > runs[0.2].core_size
+
+
+def test_a_tiny_tol_is_reached_on_a_smooth_kernel():
+    factors = factorize(kernel(600, 60.0), tol=1e-10)
+    assert factors.relative_error <= 1e-10
+    assert factors.core_size < 150
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"order": 2}, {"order": 8}, {"levels": 6}, {"method": "jacobi"}, {"objective": "smooth"}, {"refine": 2}],
+)
+@pytest.mark.parametrize("a", [gallery.hubs(300, degree=30), kernel(300)], ids=["sparse", "dense"])
+def test_the_file_fits_the_budget(a, options, tmp_path):
+    errors = []
+    for budget in (21_000, 35_000, 200_000):
+        factors = factorize(a, budget=budget, **options)
+        factors.save(tmp_path / "f.h5")
+        assert (tmp_path / "f.h5").stat().st_size <= budget
+        errors.append(factors.relative_error)
+    assert errors == sorted(errors, reverse=True)
+    assert_is_mmf(a, factorize(a, budget=35_000, **options))
+
+
+@pytest.mark.parametrize("bandwidth", [0.5, 3, 20])
+def test_a_budget_beats_pivoted_nystrom(bandwidth):
+    a = kernel(800, bandwidth)
+    left = nystrom.randomly_pivoted(Operand(a), a.diagonal(), 25, np.random.default_rng(0)).left
+    assert factorize(a, budget=left.nbytes).relative_error < np.linalg.norm(a - left @ left.T) / np.linalg.norm(a)
+
+
+def test_sizes_in_words():
+    assert [parse_bytes(text) for text in ("5MB", "1.5 kb", "64KiB", "2g", "123")] == [
+        5_000_000,
+        1500,
+        65536,
+        2 * 10**9,
+        123,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"core": 0}, "at least 1"),
+        ({"core": 2.5}, "whole number"),
+        ({"order": 1}, "at least 2"),
+        ({"tol": float("nan")}, "such as 0.1"),
+        ({"threads": 0}, "at least 1"),
+        ({"method": "qr"}, "parallel, jacobi, treelet"),
+        ({"budget": "lots"}, "like 5MB"),
+        ({"budget": 100}, "at least 6"),
+        ({"budget": 10**6, "core": 3}, "leave out"),
+        ({"sizes": [10, 12]}, "must fall"),
+        ({"sizes": [5]}, "20 rows to 10 to 19"),
+        ({"sizes": [15, 10], "levels": 3}, "-L 2 and --core 10"),
+        ({"sizes": [15], "tol": 0.1}, "leave out --tol"),
+        ({"method": "jacobi", "levels": 5, "core": 3}, "a core of 15"),
+        ({"method": "treelet", "order": 3}, "-k 2"),
+        ({"search": "exact", "order": 3}, "-k 2"),
+        ({"objective": "smooth", "method": "jacobi"}, "--method parallel"),
+    ],
+)
+def test_contradictions_name_what_works(options, advice):
+    with pytest.raises(OptionError, match=advice):
+        factorize(path(20), **options)
