@@ -117,8 +117,7 @@ def solve(files, folder):
         for name, a in systems.items():
             a = sp.csr_array((a.data, a.indices.astype(np.int32), a.indptr.astype(np.int32)))
             b, hubs = a @ np.random.default_rng(0).standard_normal(a.shape[0]), np.diff(a.indptr).max() > 1000
-            runs = ["not run" if hubs and number == 1 else "{:.3g} ({})".format(*timed(partial(iterations, a, b, build), 2))
-                    for number, build in enumerate(builders)]  # fmt: skip
-            yield name, *runs, "not run" if hubs else timed(partial(direct, a, b), 1)[0]  # hubs fill both in
+            runs = ["{:.3g} ({})".format(*timed(partial(iterations, a, b, build), 2)) for build in builders]
+            yield name, *runs, "not run" if hubs else timed(partial(direct, a, b), 1)[0]  # hubs fill it in
 
     table("Solving: seconds (iterations)", ("System", "MMF", "PyAMG", "Jacobi", "`splu`"), rows())

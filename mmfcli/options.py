@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from mmfcli.errors import OptionError
 
@@ -47,7 +48,7 @@ class Options:
     levels: int | None = None
     core: int | None = None
     tol: float | None = None
-    budget: int | None = None
+    budget: Any = None  # bytes; words such as "5MB" become a number
     sizes: Sequence[int] | None = None
     order: int | None = None
     method: str = "parallel"

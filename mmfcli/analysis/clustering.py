@@ -119,9 +119,8 @@ def _searched(
             tree = Coarsening.of_graph(weights, rng, labels).tree()
             tell((attempt * cycles + cycle + 0.6) / (attempts * cycles))
             cut = cuts.best_cut_into(tree, count, floor) if count else cuts.best_cut(tree)
-            labels = cuts.refined(graph, tree, cut, floor, rng)
-        found.append(labels)
-    return found[0] if attempts == 1 else max(found, key=lambda labels: graph.total(labels, floor))  # type: ignore[return-value,arg-type]
+            found.append(labels := cuts.refined(graph, tree, cut, floor, rng))
+    return found[-1] if attempts == 1 else max(found, key=lambda labels: graph.total(labels, floor))
 
 
 def _of_factors(factors: Factorization, count: int | None) -> Clustering:

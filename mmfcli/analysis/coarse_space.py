@@ -31,7 +31,8 @@ def prolongation(a: sp.csr_array, scale: Floats, smooth: Floats) -> tuple[sp.csr
     mass = np.divide(np.maximum(abs(smooth), 1e-8), scale, out=np.ones(n), where=scale > 0)
     scale, ties = np.where(smooth < 0, -scale, scale), SparseActive.empty(n, a.nnz + 1)
     split(strong_entries, indptr, indptr, a.indices.astype(Index), a.data, scale, *ties.arrays)
-    coarsening, labels, shares = Coarsening(ties, mass.copy()), np.arange(n), mass
+    labels: Ints = np.arange(n)
+    coarsening, shares = Coarsening(ties, mass.copy()), mass
     for _ in range(LEVELS):
         rows = len(coarsening.rows)
         pairs, entries = coarsening.propose(Quota(rows // 2, rows // 2 + 1), strangers=False)

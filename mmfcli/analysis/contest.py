@@ -254,11 +254,12 @@ def _judged(results: list[Result]) -> tuple[str, str, str]:
         }
         won, lost = ([str(rank) for rank, ratio in ratios.items() if ratio**sign > TIE] for sign in (-1, 1))
         last = max(ours)
-        figures = f"at rank {last}, an error of {ours[last].relative_error:.3g} against {best[last].relative_error:.3g} for {best[last].method}"
+        mine, rival = ours[last].relative_error, best[last]
+        figures = f"at rank {last}, errors of {mine:.3g} for MMF and {rival.relative_error:.3g} for {rival.method}"
         if won and lost:
             return "mixed", f"MMF wins at rank {', '.join(won)} and Nyström at rank {', '.join(lost)}"
         if lost:
-            return "nystrom", f"Nyström wins (MMF has, {figures})"
+            return "nystrom", f"Nyström wins ({figures})"
         return ("mmf", f"MMF wins ({figures})") if won else ("tie", f"MMF and Nyström tie ({figures})")
 
     (by_bytes, first), (by_rank, second) = duel("mmf-equal-bytes"), duel("mmf")

@@ -92,13 +92,14 @@ def refined(graph: Level, tree: Tree, labels: Ints, floor: float, rng: np.random
     n = len(labels)
     inside = labels[tree.pairs[:, 0]] == labels[tree.pairs[:, 1]]
     rank, count = np.cumsum(inside), int(labels.max()) + 1
-    levels, maps, nodes = [graph], [], np.arange(n)
+    nodes: Ints = np.arange(n)
+    levels, maps = [graph], []
     while (size := len(levels[-1].volumes)) > count:
         coarse = clusters_after(tree, inside & (rank <= n - int(size / COARSER)))
         maps.append(np.empty(size, np.int64))
         maps[-1][nodes], nodes = coarse, coarse
         levels.append(levels[-1].contracted(maps[-1]))
-    current = np.empty(len(levels[-1].volumes), np.int64)
+    current: Ints = np.empty(len(levels[-1].volumes), np.int64)
     current[nodes] = labels
     while levels:
         move_nodes(*levels.pop(), current, rng.permutation(len(current)), floor)

@@ -59,9 +59,9 @@ def describe(matrix: Matrix | LazyMatrix, progress: Callable[[float], None]) -> 
     return found
 
 
-def _stored_values(matrix: Matrix | LazyMatrix, progress: Callable[[float], None]) -> Iterator[NDArray[Any]]:
+def _stored_values(matrix: Matrix, progress: Callable[[float], None]) -> Iterator[NDArray[Any]]:
     if sp.issparse(matrix):
-        yield matrix.data  # type: ignore[union-attr]
+        yield matrix.data
         return
     height = max(1, BLOCK // matrix.shape[1])
     for first in range(0, matrix.shape[0], height):

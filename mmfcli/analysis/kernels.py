@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from mmfcli.analysis.lazy import LazyMatrix
-from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array
 from mmfcli.engine.checks import as_float64, real_matrix, require_finite, safe_exponent, scaled
 from mmfcli.engine.symmetry import tiles
 from mmfcli.engine.threads import blas_threads, each, workers
@@ -50,7 +49,7 @@ class Kernel(LazyMatrix):
 
                 return np.exp(-0.5 * cdist(left, right, "sqeuclidean"))
             values = left @ right.T
-            values = values.toarray() if sp.issparse(values) else values
+            values = as_array(values)
             if self.kind == "polynomial":
                 return (values / left.shape[1] + 1) ** self.degree
             if self.kind == "rbf":
@@ -82,7 +81,7 @@ def _median_distance(x: Matrix) -> float:
     sample = x[np.sort(np.random.default_rng(0).choice(n, min(n, BANDWIDTH_SAMPLE), replace=False))]
     with blas_threads(1):
         products = sample @ sample.T
-    products = products.toarray() if sp.issparse(products) else products
+    products = as_array(products)
     sums = np.add.outer(products.diagonal(), products.diagonal())
     squares = sums - 2 * products
     distinct = squares[squares > 1e-14 * sums]

@@ -7,7 +7,7 @@ import numpy as np
 
 from mmfcli.analysis.operand import Operand
 from mmfcli.analysis.spectra import numerical_rank, orthonormal, right_singular, row_blocks
-from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.arrays import Floats, Ints, as_array
 from mmfcli.engine.threads import workers
 
 
@@ -84,8 +84,8 @@ def randomly_pivoted(a: Operand, diagonal: Floats, rank: int, rng: np.random.Gen
             break
         cumulative = np.cumsum(left)
         pivot = int(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right"))
-        row = a.matrix[pivot : pivot + 1]  # type: ignore[index]
-        column = (row.toarray() if a.sparse else row)[0] - rows[:count, pivot] @ rows[:count]
+        row = a.matrix[pivot : pivot + 1]
+        column = as_array(row)[0] - rows[:count, pivot] @ rows[:count]
         if column[pivot] > 0:
             rows[count] = column / np.sqrt(column[pivot])
             left = np.maximum(left - rows[count] ** 2, 0)

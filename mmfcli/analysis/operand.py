@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from mmfcli import memory
 from mmfcli.analysis.lazy import BLOCK, LazyMatrix
-from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array
 from mmfcli.engine.checks import as_float64, precision_of, real_matrix, require_finite, safe_exponent
 from mmfcli.engine.threads import blas_threads, each
 from mmfcli.errors import MMFError
@@ -19,8 +19,8 @@ class Operand:
     """`precision` is that of the entries as they were given."""
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix: Matrix | LazyMatrix = matrix if isinstance(matrix, LazyMatrix) else real_matrix(matrix)
-        self.shape: tuple[int, int] = self.matrix.shape  # type: ignore[assignment]
+        self.matrix: Matrix = matrix if isinstance(matrix, LazyMatrix) else real_matrix(matrix)
+        self.shape: tuple[int, int] = self.matrix.shape
         self.precision = precision_of(self.matrix.dtype)
         self.sparse = sp.issparse(self.matrix)
         self._unit = 1.0
@@ -29,7 +29,7 @@ class Operand:
         if isinstance(self.matrix, LazyMatrix):
             return self.matrix.block(rows, columns)
         block = self.matrix[rows] if isinstance(columns, slice) else self.matrix[rows][:, columns]
-        return block.toarray() if self.sparse else block
+        return as_array(block)
 
     def _ranges(self, width: int, entries: int = BLOCK) -> list[slice]:
         height = max(1, entries // width)
@@ -70,14 +70,14 @@ class Operand:
             and self.matrix.dtype != np.float64
             and memory.fits(16 * self.matrix.size)
         ):
-            self.matrix = as_float64(self.matrix)  # type: ignore[arg-type]
+            self.matrix = as_float64(self.matrix)
 
     @cached_property
     def energy(self) -> float:
         """The squared Frobenius norm. Ask for it first: it checks the entries, and rescales extreme ones."""
 
         def parts() -> Iterator[Floats]:
-            return iter([self.matrix.data * self._unit]) if self.sparse else (block for _, block in self.blocks())  # type: ignore[union-attr]
+            return iter([self.matrix.data * self._unit]) if self.sparse else (block for _, block in self.blocks())
 
         def total() -> float:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -100,15 +100,15 @@ class Operand:
         if self.sparse:
             return _sparse_product(self.matrix, x * self._unit)
         if self._whole:
-            return self.matrix @ (x * self._unit)  # type: ignore[operator]
+            return self.matrix @ (x * self._unit)
         return np.concatenate([block @ x for _, block in self.blocks()])
 
     def transposed_times(self, y: Floats) -> Floats:
         if self.sparse:
             return _sparse_product(self._by_column.T, y * self._unit)
         if self._whole:
-            return ((y * self._unit).T @ self.matrix).T  # type: ignore[operator]
-        return sum(y[rows].T @ block for rows, block in self.blocks()).T  # type: ignore[union-attr]
+            return ((y * self._unit).T @ self.matrix).T
+        return np.transpose(sum(y[rows].T @ block for rows, block in self.blocks()))
 
 
 def _sparse_product(a: sp.csr_array, x: Floats) -> Floats:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 
-from mmfcli.engine.arrays import Floats, Matrix
+from mmfcli.engine.arrays import Floats, Matrix, as_array
 from mmfcli.engine.factorization import COLUMNS, Factorization
 from mmfcli.engine.intake import Intake
 from mmfcli.engine.threads import each
@@ -31,7 +30,7 @@ def measure(factors: Factorization, intake: Intake, progress: Callable[[float], 
 
     def by_entries(first: int) -> float:
         rows = a[first : first + COLUMNS]
-        return missed(np.eye(n, rows.shape[0], -first), (rows.toarray() if sp.issparse(rows) else rows).T)
+        return missed(np.eye(n, rows.shape[0], -first), as_array(rows).T)
 
     def by_probes(seed: int) -> float:
         x = np.random.default_rng(seed).choice([-1.0, 1.0], (n, 8))

@@ -100,4 +100,4 @@ def extreme_eigenvalues(
         size = np.linalg.norm(following, axis=0)
         tridiagonal[:, step + 1, step] = beta = np.where(size > 1e-10 * (abs(alpha) + beta), size, 0)
         previous, current = current, following / np.where(beta > 0, beta, np.inf)
-    return np.linalg.eigvalsh(tridiagonal[:, :steps, :steps])[:, [0, -1]]
+    return np.asarray(np.linalg.eigvalsh(tridiagonal[:, :steps, :steps]))[:, [0, -1]]

@@ -111,14 +111,26 @@ def _meaning(found: "Coherence", n: int) -> str:
 
     needed = ceil(found.mu0 * found.rank * max(1, log(found.rank)))
     if found.gamma > 0.5 and found.mu0 > 3:
-        words = "High coherence: a few rows carry whole directions, and a uniform sample will miss them. Use MMF, or pivoted or leverage sampling."
+        words = (
+            "High coherence: a few rows carry whole directions, and a uniform sample will miss them. "
+            "Use MMF, or pivoted or leverage sampling."
+        )
     elif found.mu0 <= 5:
-        words = f"Low coherence: the leading directions are spread evenly, so uniform sampling works; about {min(needed, n):,} samples meet them all."
+        words = (
+            "Low coherence: the leading directions are spread evenly, so uniform sampling works; "
+            f"about {min(needed, n):,} samples meet them all."
+        )
     else:
         size = f"about {needed:,} of the {n:,} rows" if needed < n else "nearly every row"
-        words = f"Middling coherence: a uniform sample needs {size} to meet all {found.rank} directions; pivoted or leverage sampling needs fewer."
+        words = (
+            f"Middling coherence: a uniform sample needs {size} to meet all {found.rank} directions; "
+            "pivoted or leverage sampling needs fewer."
+        )
     if found.energy < 0.9:
-        words += f" Rank {found.rank} holds only {100 * found.energy:.2g}% of the energy, so no approximation of that rank is close; try MMF."
+        words += (
+            f" Rank {found.rank} holds only {100 * found.energy:.2g}% of the energy, "
+            "so no approximation of that rank is close; try MMF."
+        )
     if found.ill_defined:
         words += " Singular values r and r + 1 nearly coincide, so γ is ill-defined at this rank."
     if not found.settled:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, ScalarFormatter
 
 from mmfcli.cli.session import printable
-from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.arrays import Floats, Ints, as_array
 from mmfcli.engine.factorization import Factorization
 from mmfcli.engine.intake import Intake
 from mmfcli.formats import atomic
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mmfcli.analysis.contest import Contest
 
 PIXELS = 256
-STYLE = {"axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "mmf"}
+STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "mmf"}
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def drawn(name: str, width: float, height: float) -> Iterator[Figure]:
     """A figure that is saved when the block ends: SVG or PDF if its name says so, otherwise PNG."""
     kind = name.lower().rpartition(".")[2]
     kind = kind if kind in ("svg", "pdf") else "png"
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
@@ -50,7 +50,7 @@ def picture_of(subject: Intake | Factorization, average: sp.csr_array) -> Floats
     """A matrix in its own unit, or an approximation."""
     if isinstance(subject, Intake):
         image = average @ subject.matrix @ average.T
-        return image.toarray() if sp.issparse(image) else image
+        return as_array(image)
     strips = np.array_split(np.arange(average.shape[0]), 1 + subject.n * average.shape[0] // 2**24)
     return np.hstack([average @ (subject @ average[strip].T) for strip in strips])
 
@@ -167,7 +167,7 @@ def plot_clustering(name: str, found: "Clustering", subject: Intake | Factorizat
         tree.add_collection(
             LineCollection(list(lines.transpose(2, 0, 1)), colors=colours, linewidths=1 if n <= PIXELS else 0.6)
         )
-        tree.set(xlim=(1.02 * heights[-1] or 1, 0), xlabel="halvings")
+        tree.set(xlim=(1.02 * heights[-1] or 1, lines[:, 0].min(initial=heights[-1])), xlabel="halvings")
         tree.spines["left"].set_visible(False)
         tree.tick_params(left=False, labelleft=False)
         bounds = np.flatnonzero(np.diff(in_order, prepend=-1, append=-1))

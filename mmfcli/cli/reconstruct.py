@@ -77,7 +77,7 @@ def reconstruct(
         matrix = part_of(factors, part, chosen, drop, session.stage("Reconstructing"))
         names = _names(factors, everything, chosen)
         if isinstance(matrix, tuple):
-            matrix = RowBlocks(*matrix, symmetric=chosen is None)
+            matrix = RowBlocks(matrix[0], matrix[1], symmetric=chosen is None)
         labelled = factors.nodes is not None or part == "core"
         write_matrix(
             output, kind, matrix, names if labelled else None, ADVICE if part == "approximation" else "write .npz"

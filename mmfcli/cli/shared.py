@@ -15,7 +15,7 @@ from mmfcli.options import GRAPH_OPERATORS, KERNELS
 
 Command = Callable[..., None]
 FILE = click.Path(allow_dash=True, readable=False)
-POSITIVE = click.IntRange(min=1)
+POSITIVE: Any = click.IntRange(min=1)
 FORMATS = ("mtx", "npz", "npy", "h5", "tsv", "csv")
 CLOSED_PIPE = 141
 
@@ -76,12 +76,13 @@ def input_options(command: Command) -> Command:
         gathered,
         click.option("--dataset", metavar="NAME", help="The matrix to read from a file that holds several."),
         click.option("--as", "derive", type=click.Choice(GRAPH_OPERATORS + KERNELS), metavar="KIND",
-                     help=f"Use a graph's {', '.join(GRAPH_OPERATORS)}; or the {', '.join(KERNELS)} kernel of rows of points."),
+                     help=f"Use a graph's {', '.join(GRAPH_OPERATORS)}; "
+                          f"or the {', '.join(KERNELS)} kernel of rows of points."),
         click.option("--bandwidth", type=float, metavar="S", help="Of --as rbf.  [default: the median distance]"),
         click.option("--degree", type=POSITIVE, metavar="N", help="Of --as polynomial.  [default: 3]"),
         click.option("--symmetrize", is_flag=True, help="Average with the transpose, or mirror a lone triangle."),
         click.option("--unweighted", is_flag=True, help="Ignore an edge list's third column."),
-        click.option("--text", type=click.Choice(["edges", "table"]), help="What plain text holds, if that is not clear."),
+        click.option("--text", type=click.Choice(["edges", "table"]), help="What plain text holds, if in doubt."),
     )  # fmt: skip
 
 

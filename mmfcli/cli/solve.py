@@ -67,7 +67,8 @@ def solve(
         ran_out = solution.iterations >= max_iterations
         advice = "raise --max-iterations or --tol" if ran_out else "the system may be singular, or --tol below rounding"
         raise MMFError(
-            f"did not converge: the residual is {solution.residual:.3g} after {solution.iterations:,} iterations; {advice}"
+            f"did not converge: the residual is {solution.residual:.3g} "
+            f"after {solution.iterations:,} iterations; {advice}"
         )
 
 

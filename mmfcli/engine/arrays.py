@@ -9,14 +9,19 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
-Matrix: TypeAlias = NDArray[Any] | sp.csr_array
+Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array, which has no type stubs
+Int: TypeAlias = Any  # an integer of any width, inside a kernel
 
 # Kernels index with unsigned integers, which spares Numba's test for negative indices.
 Index = np.uint32
 LARGEST_INDEX = 2**31 - 1
 
 
-def offsets(counts: Ints) -> Ints:
+def as_array(a: Any) -> NDArray[Any]:
+    return a.toarray() if sp.issparse(a) else np.asarray(a)
+
+
+def offsets(counts: Ints | Flags) -> Ints:
     """Where each run starts, and where the last one ends, for runs of these lengths."""
     bounds = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=bounds[1:])

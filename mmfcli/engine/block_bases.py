@@ -43,8 +43,8 @@ def localized_bases(a: Floats, g: Floats, share: float) -> tuple[Floats, Floats,
     """
     directions, costs, diagonals = spectral_bases(a, g)
     if a.shape[1] <= LARGEST_LOCALIZED:
-        rotated = (directions @ matrix @ directions.mT for matrix in (a, g))
-        localize(*rotated, int(np.ceil(share * a.shape[1])), directions, costs, diagonals)
+        a, g = (directions @ matrix @ directions.mT for matrix in (a, g))
+        localize(a, g, int(np.ceil(share * a.shape[1])), directions, costs, diagonals)
     return directions, costs, diagonals
 
 

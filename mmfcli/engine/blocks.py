@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from mmfcli.engine.active import Quota, Searchable, Step
-from mmfcli.engine.arrays import Flags, Floats, Index, Ints, offsets
+from mmfcli.engine.arrays import Flags, Floats, Index, Int, Ints, offsets
 from mmfcli.engine.block_bases import localized_bases, sharpen, spectral_bases
 from mmfcli.engine.compiled import kernel
 from mmfcli.engine.dense import DenseActive
@@ -76,7 +76,7 @@ def householder(x: Floats, rest: Floats) -> None:
 
 
 @kernel
-def bring_pivot(basis: Floats, rows: Ints, part: Floats, first: int, place: int) -> None:
+def bring_pivot(basis: Floats, rows: Ints, part: Floats, first: Int, place: int) -> None:
     """Swap the block's row that weighs most in `part`, whose columns start at `first`, to `place`.
 
     Without pivots the rows that stay would be spread over the whole block, and hard to group well.

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli import memory
-from mmfcli.engine.arrays import LARGEST_INDEX, Floats, Matrix
+from mmfcli.engine.arrays import LARGEST_INDEX, Floats, Matrix, as_array
 from mmfcli.errors import MMFError
 
 
@@ -57,7 +57,7 @@ def real_vectors(x: Any, n: int) -> Floats:
     """A vector or columns with one finite entry for each of n rows."""
     if sp.issparse(x):
         memory.require(8 * x.shape[0] * x.shape[-1], "the vectors")
-    x = x.toarray() if sp.issparse(x) else np.asarray(x)
+    x = as_array(x)
     require_real(x.dtype)
     if x.ndim not in (1, 2) or len(x) != n or not x.size:
         raise MMFError(f"expected a vector or columns of {n:,} rows, not {' × '.join(map(str, x.shape)) or 'a number'}")
@@ -75,7 +75,7 @@ def _check_indices(a: Any) -> None:
 def require_square(shape: tuple[int, ...]) -> None:
     if shape[0] != shape[1]:
         raise MMFError(
-            f"the matrix is {shape[0]:,} × {shape[1]:,}, not square; if its rows are points, use --as rbf or --as linear"
+            f"the matrix is {shape[0]:,} × {shape[1]:,}, not square; for rows of points, use --as rbf or --as linear"
         )
 
 

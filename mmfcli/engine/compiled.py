@@ -6,7 +6,7 @@ import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
@@ -49,11 +49,10 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A part of a kernel that is too small to be worth a call."""
-    return numba.njit(inline="always")(function)  # type: ignore[return-value]
+    return cast(Function, numba.njit(inline="always")(function))
 
 
-@intrinsic
-def prefetch(context: Any, array: Any, index: Any) -> Any:
+def _prefetch(context: Any, array: Any, index: Any) -> Any:
     """In a kernel: start loading `array[index]`. An index past the end is harmless.
 
     On large graphs without locality, kernels otherwise spend most of their time waiting for memory.
@@ -70,6 +69,9 @@ def prefetch(context: Any, array: Any, index: Any) -> Any:
         builder.call(call, [address, word(0), word(3), word(1)])  # to read, into all caches, as data
 
     return numba.void(array, index), emit
+
+
+prefetch: Any = intrinsic(_prefetch)
 
 
 def _use_private_cache() -> bool:

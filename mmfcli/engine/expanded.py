@@ -29,7 +29,9 @@ class Expanded:
 
     @classmethod
     def of(cls, rotations: Rotations, level_offsets: Ints) -> Self:
-        members, sizes, matrices, done = [np.empty(0, Index)], [np.empty(0, np.int64)], [np.empty((0, WIDTH, WIDTH))], 0
+        members: list[Ints] = [np.empty(0, Index)]
+        sizes: list[Ints] = [np.empty(0, np.int64)]
+        matrices, done = [np.empty((0, WIDTH, WIDTH))], 0
         for last in level_offsets[1:].tolist():
             if not WIDTH // 2 <= rotations.sizes[done:last].max(initial=0) <= WIDTH or last - done < WIDTH:
                 break

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from mmfcli import memory
 from mmfcli.engine import storage
-from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array
 from mmfcli.engine.checks import real_vectors
 from mmfcli.engine.expanded import Expanded
 from mmfcli.engine.rotations import Rotations
@@ -213,7 +213,7 @@ class Factorization(LinearOperator):
 
     def _by_columns(self, x: Any, overwrite: Any) -> Floats:
         """Apply an operation that works in place to a copy of x."""
-        x = x.toarray() if sp.issparse(x) else np.asarray(x)
+        x = as_array(x)
         if x.ndim not in (1, 2) or len(x) != self.n:
             raise MMFError(f"expected a vector or columns of {self.n:,} rows, not an array of shape {x.shape}")
         if x.dtype.kind == "c":

@@ -66,7 +66,7 @@ def factorize(
     >>> F.core_size, F.relative_error < 1e-12
     (1, True)
     """
-    options = Options(levels, core, tol, budget, sizes, order, method, search, objective, refine, seed)  # type: ignore[arg-type]
+    options = Options(levels, core, tol, budget, sizes, order, method, search, objective, refine, seed)
     with workers(whole("--threads", threads, 1)):
         return factorize_intake(take_in(a, symmetrize), options, progress)
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mmfcli.engine.arrays import Floats, Index, Ints, members
+from mmfcli.engine.arrays import Floats, Index, Int, Ints, members
 from mmfcli.engine.compiled import inline, kernel
 from mmfcli.engine.rotations import Rotations
 
@@ -63,7 +63,7 @@ class Groups:
 
 
 @inline
-def root(parent: Ints, i: int) -> int:
+def root(parent: Ints, i: Int) -> int:
     while parent[i] != i:
         parent[i] = parent[parent[i]]
         i = parent[i]

@@ -52,7 +52,7 @@ def retire_within(
             names[i], known[i] = members[bounds[group] + i], -1.0
         for at in range(bounds[group], bounds[group] + int(np.ceil(share * live))):
             pivot = int(draws[at] * live) if draws[at] >= 0 else -1
-            cost, size = next_wavelet(a, g, live, pivot, known, np.bool_(False), rows, v, lines, work)
+            cost, size = next_wavelet(a, g, live, pivot, known, False, rows, v, lines, work)
             retire_row(a, g, live, rows, v, size, lines[2])
             for p in range(size):
                 support[at, p] = names[rows[p]]

@@ -8,7 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.arrays import Floats, Int, Ints
 from mmfcli.engine.compiled import kernel
 from mmfcli.engine.in_place import as_reflector
 from mmfcli.engine.pair_angle import best_angle, half_angle
@@ -20,7 +20,7 @@ WORTHWHILE = 1e-6
 
 
 @kernel
-def wavelet_cost(a: Floats, g: Floats, rows: Ints, v: Floats, size: int) -> tuple[float, float]:
+def wavelet_cost(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int) -> tuple[float, float]:
     """`vᵀGv − s²`, which is half of what retiring the unit vector v discards, and `s = vᵀAv`."""
     energy, s = 0.0, 0.0
     for p in range(size):
@@ -31,7 +31,7 @@ def wavelet_cost(a: Floats, g: Floats, rows: Ints, v: Floats, size: int) -> tupl
 
 
 @kernel
-def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: int, s: float, steps: int, work: Floats) -> None:
+def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int, s: float, steps: Int, work: Floats) -> None:
     """Move v towards the lowest eigenvector of (A − s)² on these rows, by inverse iteration.
 
     This never raises the cost, since the cost of v is the least `‖(A − s) v‖²` over all s.
@@ -64,7 +64,7 @@ def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: int, s: float, ste
 
 
 @kernel
-def settle(a: Floats, g: Floats, rows: Ints, v: Floats, size: int, rounds: int, work: Floats) -> float:
+def settle(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int, rounds: Int, work: Floats) -> float:
     """Alternate between s and v until the cost stops falling, and return it."""
     cost, s = wavelet_cost(a, g, rows, v, size)
     for _ in range(rounds):
@@ -83,13 +83,13 @@ def grow_support(
     live: int,
     rows: Ints,
     v: Floats,
-    size: int,
+    size: Int,
     most: int,
     banned: int,
     lines: Floats,
     work: Floats,
 ) -> tuple[float, int]:
-    """Add rows other than `banned`, up to `most`, and return the cost and the size. The wavelet acts as one row of a pair."""
+    """Add rows but `banned`, up to `most`, each the wavelet's best partner. Return the cost and the size."""
     diagonal, energy, av, gv, costs = lines[0], lines[1], lines[2], lines[3], lines[4]
     cost, s = wavelet_cost(a, g, rows, v, size)
     while size < min(most, live):
@@ -124,7 +124,7 @@ def grow_support(
 
 @kernel
 def exchange_rows(
-    a: Floats, g: Floats, live: int, rows: Ints, v: Floats, size: int, lines: Floats, work: Floats
+    a: Floats, g: Floats, live: int, rows: Ints, v: Floats, size: Int, lines: Floats, work: Floats
 ) -> float:
     """Swap rows of the support for others while that lowers the cost, and return it."""
     cost, other_rows, other_v = settle(a, g, rows, v, size, np.int64(6), work), rows.copy(), v.copy()

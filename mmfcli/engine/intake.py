@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.engine.arrays import Floats, Index, Ints, Matrix
+from mmfcli.engine.arrays import Floats, Index, Int, Ints, Matrix
 from mmfcli.engine.checks import (
     as_float64,
     precision_of,
@@ -95,7 +95,7 @@ def _scan(a: Matrix) -> tuple[float, int, int, int]:
 
 
 @inline
-def entry_hash(i: int, j: int, bits: np.uint64) -> np.uint64:
+def entry_hash(i: Int, j: Int, bits: np.uint64) -> np.uint64:
     """Mix a position and a value, with the constants of SplitMix64."""
     z = (np.uint64(min(i, j)) << np.uint64(32) | np.uint64(max(i, j))) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ z >> np.uint64(29)) + bits

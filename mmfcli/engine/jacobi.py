@@ -9,10 +9,10 @@ from mmfcli.engine.growth import next_wavelet, scratch
 from mmfcli.engine.in_place import InPlaceActive, as_reflector
 from mmfcli.engine.pair_angle import half_angle, pair_angle
 from mmfcli.engine.rotations import Rotations
+from mmfcli.engine.threads import split
 
 # The rows tried afresh at each level, times the rows that are active.
 REGROWN = 2048
-from mmfcli.engine.threads import split
 
 
 def jacobi_step(active: InPlaceActive, order: int, shuffle: np.random.Generator | None) -> Step:

@@ -8,7 +8,7 @@ place for each partner, and may have one more for retiring alone.
 import numpy as np
 
 from mmfcli.engine.active import Quota
-from mmfcli.engine.arrays import Ints
+from mmfcli.engine.arrays import Int, Ints
 from mmfcli.engine.compiled import inline, kernel, prefetch
 
 PLACE_MASK = 2**40 - 1
@@ -16,7 +16,7 @@ NO_OFFER = 2**63 - 1
 
 
 @inline
-def offer(cost: float, place: int) -> int:
+def offer(cost: float, place: int) -> Int:
     return NO_OFFER if cost == np.inf else np.float64(cost).view(np.int64) & ~PLACE_MASK | place
 
 

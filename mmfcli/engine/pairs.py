@@ -72,7 +72,7 @@ def solve_pairs(
 ) -> None:  # fmt: skip
     for r in range(first, last):
         i, place = rows[r], places[r]
-        j = np.int64(partners[i, place])
+        j = int(partners[i, place])
         _, cos2, sin2 = pair_angle(diagonal, energy, i, j, entries[i, place], products[i, place], 200)
         if cos2 < 0:  # the row that is closer to the wavelet is the one to retire
             i, j, cos2 = j, i, -cos2

@@ -57,7 +57,9 @@ class Coarsening:
     def __init__(self, operator: SparseActive, mass: Floats) -> None:
         n = len(mass)
         self.active, self.mass, self.degrees = operator, mass, mass**2
-        self.rows, self.sizes, self.within = np.arange(n, dtype=Index), np.ones(n), np.zeros(n, Index)
+        self.rows: Ints = np.arange(n, dtype=Index)
+        self.within: Ints = np.zeros(n, Index)
+        self.sizes = np.ones(n)
         self.probes: Any = np.empty((n, 0), np.float32)
         self._merges: list[tuple[Ints, Floats]] = [(np.empty((0, 2), Index), np.empty(0))]
 
@@ -124,9 +126,8 @@ class Coarsening:
             self.probes[j] = shares[0] * self.probes[i] + shares[1] * self.probes[j]
         self.mass[j], self.sizes[j] = mass, self.sizes[i] + self.sizes[j]
         self.active, kept = outcome.active, outcome.kept
-        self.rows, self.mass, self.sizes, self.within, self.probes = (
-            array.take(kept, axis=0) for array in (self.rows, self.mass, self.sizes, self.within, self.probes)
-        )
+        self.rows, self.within = self.rows[kept], self.within[kept]
+        self.mass, self.sizes, self.probes = self.mass[kept], self.sizes[kept], self.probes.take(kept, axis=0)
 
     def tree(self) -> Tree:
         """Merge what is left, down to one row."""

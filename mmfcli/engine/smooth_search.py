@@ -40,7 +40,7 @@ class SmoothPairs:
         self.proposed = pairs, entries = self.coarsening.propose(quota)
         order = np.argsort(pairs[:, 0])
         rows = self.coarsening.rows[pairs[order]]
-        values = haar_values(*self.smooth[rows.T], entries[order])
+        values = haar_values(self.smooth[rows[:, 0]], self.smooth[rows[:, 1]], entries[order])
         return run.localized(Step(Rotations.of_pairs(rows, values), rows[:, 0], pairs=True))
 
     def _catch_up(self, run: Run) -> None:
@@ -85,7 +85,7 @@ class SmoothBlocks(Searcher):
         return run.localized(step.renamed(self.operator.rows))
 
     def _propose(self, active: Searchable, quota: Quota, width: int) -> Step:
-        return retire_blocks(_Energies(active, self.smooth[self.operator.rows]), quota, width, compact=False)  # type: ignore[arg-type]
+        return retire_blocks(_Energies(active, self.smooth[self.operator.rows]), quota, width, compact=False)
 
     def tree(self, run: Run) -> Tree:
         return Coarsening.of_graph(self.affinity.weights, np.random.default_rng(self.options.seed)).tree()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.arrays import Floats, Int, Ints
 from mmfcli.engine.compiled import inline, kernel, prefetch
 
 
@@ -25,10 +25,10 @@ def plan_pairs(
     for i in range(len(moves)):
         moves[i, 0], moves[i, 1], moves[i, 2] = len(kept), 0.0, 1.0
     for new in range(len(kept)):
-        i = np.uint64(kept[new])
-        moves[i, 0], moves[i, 1], moves[i, 2] = new, 1.0, 0.0
-        sources[new, 0] = sources[new, 1] = i
-        bounds[new + 1] = end[i] - begin[i]
+        row = np.uint64(kept[new])
+        moves[row, 0], moves[row, 1], moves[row, 2] = new, 1.0, 0.0
+        sources[new, 0] = sources[new, 1] = row
+        bounds[new + 1] = end[row] - begin[row]
     for r in range(len(values)):
         i, j, t = pairs[2 * r], pairs[2 * r + 1], values[r]
         c, s = (1 - t * t) / (1 + t * t), 2 * t / (1 + t * t)
@@ -50,7 +50,7 @@ def merge_pairs(
     """Build the next level's rows, and add up in `lost` what each pair's wavelet discards."""
     size = len(sources)
     slots = np.zeros(size + 1, np.uint32)  # one more than a column's place in the output
-    longest = 0
+    longest: Int = 0
     for new in range(first, last):
         i, j = sources[new, 0], sources[new, 1]
         longest = max(longest, np.int64(end[i] - begin[i] + end[j] - begin[j]))

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli import memory
-from mmfcli.engine.arrays import Flags, Floats, Matrix
+from mmfcli.engine.arrays import Flags, Floats, Matrix, as_array
 from mmfcli.errors import MMFError, OptionError
 
 # Eigenvalues below this share of the largest are rounding.
@@ -31,7 +31,7 @@ class Spectrum:
                 f"this takes a core of at most {LARGEST_CORE:,} rows, not {size:,}; factorize with a smaller --core"
             )
         memory.require(32 * size * size, "diagonalizing the core")
-        return np.linalg.eigh(self.core if isinstance(self.core, np.ndarray) else self.core.toarray())
+        return np.linalg.eigh(as_array(self.core))
 
     def _by_elimination(self) -> bool:
         return self.core.shape[0] > (QUICK_CORE if sp.issparse(self.core) else LARGEST_CORE)
@@ -74,7 +74,7 @@ class Spectrum:
             )
         weights, wavelets = np.zeros(len(self.diagonal)), int(self.is_wavelet.sum())
         weights[self.is_wavelet], on_core = np.split(values**exponent, [wavelets])
-        if eliminating:
+        if lu:
             return weights, lu.solve
         vectors = self._eigen[1]
         return weights, lambda x: vectors @ (on_core * (x.T @ vectors)).T

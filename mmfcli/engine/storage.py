@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array
 from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.symmetry import mirror_upper
 
@@ -57,7 +57,7 @@ def packed_core(core: Matrix) -> dict[str, Floats | Ints]:
         upper = sp.csr_array(sp.triu(sp.csr_array(core), 1))
         upper.sort_indices()
         return {"core_values": upper.data, "core_indices": narrow(upper.indices), "core_indptr": narrow(upper.indptr)}
-    dense = core if isinstance(core, np.ndarray) else core.toarray()
+    dense = as_array(core)
     return {"core_values": np.concatenate([row[i + 1 :] for i, row in enumerate(dense)])}
 
 

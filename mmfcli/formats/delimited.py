@@ -163,7 +163,7 @@ def write_table(stream: IO[bytes], blocks: Iterable[Floats], nodes: NDArray[Any]
     """Plain rows of numbers or, with ids, a header and a first column `node`."""
     at = 0
     for block in blocks:
-        rows = block.reshape(len(block), -1).tolist()
+        rows: list[list[Any]] = block.reshape(len(block), -1).tolist()
         if nodes is not None:
             rows = [[node, *row] for node, row in zip(as_cells(nodes[at : at + len(rows)]), rows, strict=True)]
             rows = rows if at else [["node", *(f"x{column}" for column in range(1, len(rows[0])))], *rows]

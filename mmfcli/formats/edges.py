@@ -81,13 +81,15 @@ def _numbered(ends: Ints) -> tuple[Ints, Ints]:
 
 def _named_edges(layout: Layout, first: Line, unweighted: bool, certain: bool) -> tuple[NDArray[Any], Ints, Floats]:
     places: dict[str, int] = {}
-    ends, weights, width = [], [], len(first.fields)
+    ends: list[int] = []
+    weights, width = [], len(first.fields)
     for number, row in layout.records(first):
         if (len(row) < 2 if unweighted else len(row) != width) or "" in row[:2]:
             banner = "; if it is Matrix Market, its banner is missing" * (width == 3 and len(ends) == 2)
             filled = len(row) - row.count("")
             raise MMFError(
-                f"not clearly an edge list: line {number:,} has {filled} columns, and line {first.number} has {width}{banner}"
+                f"not clearly an edge list: line {number:,} has {filled} columns, "
+                f"and line {first.number} has {width}{banner}"
             )
         ends += places.setdefault(row[0], len(places)), places.setdefault(row[1], len(places))
         if width > 2 and not unweighted:
@@ -143,6 +145,10 @@ def _adjacency(nodes: NDArray[Any], ends: Ints, weights: Floats | None) -> tuple
     """The symmetric matrix, and the number of distinct edges."""
     n = len(nodes)
     keys = ends.min(axis=0).astype(np.int64) * n + ends.max(axis=0)
+
+    def edge(at: Any) -> str:
+        return f"the edge {nodes[keys[at] // n]} – {nodes[keys[at] % n]}"
+
     if weights is None:
         keys.sort()
     else:
@@ -152,13 +158,11 @@ def _adjacency(nodes: NDArray[Any], ends: Ints, weights: Floats | None) -> tuple
     if weights is not None:
         if not np.isfinite(weights).all():
             at = np.argmin(np.isfinite(weights))
-            raise MMFError(
-                f"the edge {nodes[keys[at] // n]} – {nodes[keys[at] % n]} has the weight {weights[at]}; all must be finite"
-            )
+            raise MMFError(f"{edge(at)} has the weight {weights[at]}; all must be finite")
         if (clash := ~fresh[1:] & (weights[1:] != weights[:-1])).any():
             at = clash.argmax()
             raise MMFError(
-                f"the edge {nodes[keys[at] // n]} – {nodes[keys[at] % n]} has the conflicting weights {weights[at]} and "
+                f"{edge(at)} has the conflicting weights {weights[at]} and "
                 f"{weights[at + 1]}; --unweighted ignores the third column"
             )
     i, j = (index.astype(np.int32) for index in np.divmod(keys[fresh], n))

@@ -54,7 +54,7 @@ def save(factors: Factorization, path: str | PathLike[str]) -> int:
 def _checksum(about: str, arrays: dict[str, NDArray[Any]]) -> int:
     checksum = zlib.crc32(about.encode())
     for _, array in sorted(arrays.items()):
-        checksum = zlib.crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")), checksum)  # type: ignore[arg-type]
+        checksum = zlib.crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data, checksum)
     return checksum
 
 
@@ -90,18 +90,19 @@ def _read(stream: IO[bytes]) -> Factorization:
     _expect(version == VERSION and checksum == _checksum(about, arrays), "its checksum does not match")
     _check(arrays)
     diagonal, retired_at = arrays["diagonal"], arrays["retired_at"].astype(Index)
-    core = (arrays.get(f"core_{name}") for name in ("values", "indices", "indptr"))
     nodes = arrays.get("node_numbers")
     if "node_names" in arrays:
         nodes = np.array(arrays["node_names"].tobytes().decode().split("\n")[:-1], dtype=object)
     _expect(nodes is None or len(nodes) == len(diagonal), "the node ids do not match the rows")
-    lists = (arrays[f"rotation_{name}"].astype(Index) for name in ("rows", "starts", "sizes"))
+    rows, starts, sizes = (arrays[f"rotation_{name}"].astype(Index) for name in ("rows", "starts", "sizes"))
     return Factorization(
-        Rotations(*lists, arrays["rotation_values"]),  # type: ignore[call-arg]
+        Rotations(rows, starts, sizes, arrays["rotation_values"]),
         arrays["level_offsets"].astype(np.int64),
         retired_at,
         diagonal,
-        storage.unpacked_core(diagonal[retired_at == 0], *core),  # type: ignore[arg-type]
+        storage.unpacked_core(
+            diagonal[retired_at == 0], arrays["core_values"], arrays.get("core_indices"), arrays.get("core_indptr")
+        ),
         arrays["level_errors"],
         nodes=nodes.astype(np.int64) if nodes is not None and nodes.dtype.kind in "iu" else nodes,
         tree=_tree(arrays, len(diagonal)) if "tree_pairs" in arrays else None,
@@ -151,7 +152,11 @@ def _check(arrays: dict[str, NDArray[Any]]) -> None:
     size, stored = int((arrays["retired_at"] == 0).sum()), len(arrays["core_values"])
     if "core_indices" in arrays:
         indices = arrays["core_indices"]
-        fits = _are_offsets(arrays["core_indptr"], size, stored) and len(indices) == stored and (indices < size).all()
+        fits = (
+            _are_offsets(arrays["core_indptr"], size, stored)
+            and len(indices) == stored
+            and bool((indices < size).all())
+        )
     else:
         fits = stored == size * (size - 1) // 2
     _expect(size and fits, "the core has an index out of range")

@@ -40,7 +40,8 @@ def read_hdf5(source: Source, dataset: str | None) -> Contents:
     file = h5py.File(source.rewound(), "r")  # datasets keep it open, for as long as the source is
     if text(file.attrs.get("format")) == FACTOR_FORMAT:
         raise MMFError("this is a factor file, not a matrix; `mmf reconstruct` turns it into one")
-    objects, entries, parts = local_objects(file), {}, set()
+    objects, entries = local_objects(file), {}
+    parts: set[str] = set()
     for name, item in objects.items():
         if name.startswith("#") or name in parts:  # MATLAB keeps the insides of cells under #refs#
             continue

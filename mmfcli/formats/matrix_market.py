@@ -62,7 +62,8 @@ def read_matrix_market(source: Source) -> Contents:
 
 def _header(source: Source) -> tuple[list[str], list[bytes], int]:
     """The banner's four words, the size line's words, and its number. The stream is left after it."""
-    end, stream, words, number = source.size, source.rewound(), [], 0
+    end, stream, number = source.size, source.rewound(), 0
+    words: list[str] = []
     while stream.tell() < end:
         line, number = rest_of_line(stream).removeprefix(b"\xef\xbb\xbf").strip(), number + 1
         if not words and (banner := re.match(rb"%+\s*matrixmarket(.*)", line.lower())):

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from mmfcli import memory
-from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.arrays import Floats, Int, Ints
 from mmfcli.engine.compiled import inline, kernel
 from mmfcli.engine.threads import each
 from mmfcli.errors import MMFError
@@ -144,7 +144,7 @@ def nearest_float(digits: np.uint64, power: int, cut: bool, significands: Ints, 
     if abs(power) > REACH:
         return np.nan
     one, half, low = np.uint64(1), np.uint64(32), np.uint64(0xFFFFFFFF)
-    shift = 1086 - (np.float64(digits).view(np.int64) >> 52)  # the leading zeros, or one fewer
+    shift: Int = 1086 - (np.float64(digits).view(np.int64) >> 52)  # the leading zeros, or one fewer
     a, b = digits << np.uint64(max(shift, 0)), significands[power + REACH]
     middle = (a >> half) * (b & low) + ((a & low) * (b & low) >> half)
     product = (a >> half) * (b >> half) + (middle >> half) + ((a & low) * (b >> half) + (middle & low) >> half)
@@ -212,7 +212,7 @@ def parse_lines(
             at += 1 + ((sign == MINUS) | (sign == PLUS))
             seen *= digit_at(text, at) < ten
             while digit_at(text, at) < ten:
-                exponent = min(10 * exponent + np.int64(digit_at(text, at)), 10**12)
+                exponent = min(10 * exponent + (text[at] - ZERO), 10**12)
                 at += 1
             power += -exponent if sign == MINUS else exponent
         value = nearest_float(digits, power, cut, significands, exponents) if seen else np.nan

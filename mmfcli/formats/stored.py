@@ -46,7 +46,7 @@ def flat_reader(source: Source, offset: int, shape: tuple[int, ...], dtype: np.d
         raise MMFError(f"the file is truncated: it is too short for the {height:,} × {width:,} array in its header")
 
     def mapped(first: int, count: int) -> NDArray[Any]:
-        return np.memmap(source.stream, dtype, "r", offset + first * width * dtype.itemsize, (count, width))  # type: ignore[call-overload]
+        return np.memmap(source.stream, dtype, "r", offset + first * width * dtype.itemsize, (count, width))
 
     def read(rows: Ints | slice, columns: Ints | slice) -> NDArray[Any]:
         if not isinstance(rows, slice):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mmfcli import memory
 from mmfcli.analysis.lazy import BLOCK
-from mmfcli.engine.arrays import Floats, Matrix
+from mmfcli.engine.arrays import Floats, Matrix, as_array
 from mmfcli.errors import MMFError
 from mmfcli.formats import atomic
 from mmfcli.formats.npy import write_npy, write_npz
@@ -36,7 +36,7 @@ class RowBlocks:
             height = max(1, BLOCK // max(1, prod(matrix.shape[1:])))
             for first in range(0, matrix.shape[0], height):
                 block = matrix[first : first + height]
-                yield block.toarray() if sp.issparse(block) else block
+                yield as_array(block)
 
         return cls(matrix.shape, blocks())
 
