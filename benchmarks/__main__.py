@@ -10,6 +10,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         factorizing.orders, factorizing.methods, factorizing.scale, factorizing.budget, factorizing.reading,
+        factorizing.threads,
         analysing.coherence, analysing.nystrom, analysing.cluster, analysing.solve,
         signals.wavelets, signals.regression, commands.commands,
     )

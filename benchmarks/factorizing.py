@@ -11,6 +11,7 @@ from benchmarks.common import command, kernel, named, normalized, roads, table, 
 from mmfcli import gallery
 from mmfcli.analysis import nystrom
 from mmfcli.analysis.operand import Operand
+from mmfcli.engine.threads import all_cores
 
 
 def _row(a, **options):
@@ -134,3 +135,17 @@ def reading(files, folder):
             yield file.name, timed(partial(mmfcli.read, file))[0], plain, plain + converting
 
     table("Reading, in seconds", ("File", "`mmfcli.read`", "`mmread`", "`mmread` and `tocsr`"), rows())
+
+
+def threads(files, folder):
+    """Seconds by thread count, up to the machine's cores."""
+    counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= all_cores()]
+    hubs = normalized(gallery.hubs(10**6))
+    jobs = {name: partial(mmfcli.factorize, a) for name, a in named(files).items()} or {
+        "grid, 1,000,000, pairs": partial(mmfcli.factorize, gallery.grid(10**6), core=1000),
+        "hubs, 1,000,000, pairs": partial(mmfcli.factorize, hubs, core=1000),
+        "roads, 200,000, order 8": partial(mmfcli.factorize, normalized(roads(200_000)[0]), core=1000, order=8),
+        "kernel, 15,000, order 32": partial(mmfcli.factorize, kernel(15_000, 1.0)),
+    }
+    rows = ((name, *(timed(partial(job, threads=count), 2)[0] for count in counts)) for name, job in jobs.items())
+    table("Seconds by threads", ("Matrix", *map(str, counts)), rows)

@@ -174,3 +174,14 @@ def test_the_fallback_cache_must_be_private(tmp_path, monkeypatch):
     assert compiled._use_private_cache()
     Path(compiled.numba.config.CACHE_DIR).chmod(0o777)
     assert not compiled._use_private_cache()
+
+
+def test_it_runs_where_neither_the_package_nor_the_home_can_be_written(tmp_path):
+    shutil.copytree(ROOT / "mmfcli", "mmfcli", ignore=shutil.ignore_patterns("__pycache__"))
+    for blocked in [*(folder / "__pycache__" for folder in Path("mmfcli").glob("**/")), Path("home")]:
+        blocked.touch()  # a file in a folder's place stops even root
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path)}
+    first, second = (subprocess.run([*MMF, "info", KARATE], capture_output=True, env=environment) for _ in range(2))
+    assert (first.returncode, second.returncode) == (0, 0)
+    assert (first.stderr.startswith(b"Compiling"), second.stderr) == (True, b"")
+    assert list(tmp_path.glob("mmfcli-cache-*/**/*.nbi"))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
@@ -18,6 +19,7 @@ from mmfcli.formats.numbers import BadLine, Table, comma_advice, read_numbers, r
 from mmfcli.formats.source import Source
 
 BOM = b"\xef\xbb\xbf"
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,13 @@ class Layout:
     def numbers(self, first: Line, integers: int, reals: int) -> Table:
         self.source.stream.seek(first.offset)
         separator = " " if self.separator == "\t" else self.separator
-        return read_numbers(self.source.stream, first.number, integers, reals, separator, ids=True)
+        return read_numbers(self.source.stream, first.number, integers, reals, separator, strict=True)
 
     def records(self, first: Line) -> Iterator[tuple[int, list[str]]]:
         """Each line's number and fields: the slow way, for text that is not all plain numbers."""
         self.source.stream.seek(first.offset)
         try:
-            text = self.source.stream.read().decode()
+            text = unicodedata.normalize("NFC", self.source.stream.read().decode())
         except UnicodeDecodeError as error:
             raise MMFError(
                 f"the text is not UTF-8 (near {error.object[max(0, error.start - 20) : error.end + 5]!r})"
@@ -69,7 +71,8 @@ class Layout:
 
 
 def holds_data(line: str) -> bool:
-    return line.strip(" \t\r\n,;")[:1] not in "#%"
+    """A spreadsheet's error value looks like a comment, but stands where data should."""
+    return line.strip(" \t\r\n,;")[:1] not in "#%" or line.startswith(SPREADSHEET_ERRORS)
 
 
 def _separator(lines: list[str]) -> str:

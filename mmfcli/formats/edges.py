@@ -16,57 +16,79 @@ from mmfcli.formats.numbers import BadLine, to_float
 from mmfcli.formats.source import Source
 
 # Text ids and column names look alike, so over text ids only these count as a header.
-COLUMN_NAME = re.compile(
+END = re.compile(
     r"(source|target|src|dst|dest|destination|from|to|head|tail|start|end)[ _]?(node)?[ _]?(id)?"
     r"|(node|vertex|id|user|gene|protein|name)[ _]?(id)?[ _]?[12ab]",
     re.IGNORECASE,
 )
+WEIGHT = re.compile(r"(edge[ _]?)?weights?|w", re.IGNORECASE)
+NO_WEIGHT = re.compile(r"time(stamp)?|ts|date|year|(edge[ _]?)?(id|index|type)", re.IGNORECASE)
+UNCLEAR = "not clearly an edge list"
 AS_TABLE = "to read a table of numbers as a matrix, use --text table"
 
 
 def read_edges(source: Source, unweighted: bool, certain: bool) -> Contents:
     """With `certain`, the user has said that this is an edge list, and no doubts are raised."""
     layout = Layout.of(source)
-    header = _is_header(layout.lines)
-    first = layout.lines[header]
-    width = len(first.fields)
-    if width < 2 or (width > 3 and not unweighted):
-        advice = f"--unweighted ignores all but two; {AS_TABLE}" if width > 3 else AS_TABLE
-        raise MMFError(
-            f"not clearly an edge list: line {first.number} has {width} column{'s' * (width > 1)}, not 2 or 3; {advice}"
-        )
-    ends = None
-    with suppress(BadLine):
-        ends, weights = layout.numbers(first, 2, width - 2)
+    header = _header(layout.lines)
+    first = layout.lines[bool(header)]
+    columns, ends = _columns(header, first, unweighted), None
+    if columns == list(range(len(columns))):
+        with suppress(BadLine):
+            ends, others = layout.numbers(first, 2, max(len(first.fields), len(columns)) - 2)
     if ends is None:
-        nodes, ends, weights = _named_edges(layout, first, unweighted, certain)
+        nodes, ends, others = _named_edges(layout, first, columns, certain)
     else:
         nodes, ends = _numbered(ends)
-    if width == 3 and not certain and nodes.dtype != object and weights.size:
-        _rule_out_other_tables(nodes[ends[0]], nodes[ends[1]], weights[:, 0])
-    weighted = width > 2 and not unweighted
-    matrix, edges = _adjacency(nodes, ends, weights[:, 0] if weighted else None)
+    if others.size and not header and not certain and nodes.dtype != object:
+        _rule_out_other_tables(nodes[ends[0]], nodes[ends[1]], others[:, 0])
+    matrix, edges = _adjacency(nodes, ends, others[:, 0] if len(columns) == 3 else None)
     about = {
         "format": "edge-list",
-        "taken_as": f"an undirected, {'weighted' if weighted else 'unweighted'} graph",
+        "taken_as": f"an undirected, {'weighted' if len(columns) == 3 else 'unweighted'} graph",
         "lines": ends.shape[1],
         "edges": edges,
         "self_loops": int(np.count_nonzero(matrix.diagonal())),
         "ids": "text" if nodes.dtype == object else "integer",
     }
-    return Contents(matrix, nodes, about | ({"header": layout.lines[0].fields} if header else {}))
+    return Contents(matrix, nodes, about | ({"header": header} if header else {}))
 
 
-def _is_header(lines: list[Line]) -> bool:
-    names = lines[0].fields
-    if len(lines) < 2 or len(names) < 2 or any(to_float(name) is not None for name in names):
-        return False
-    if names[0] == "":
-        raise MMFError("the first column has no name, so it may be an index and not a node; save the edges without it")
-    if all(to_float(field) is not None for line in lines[1:] for field in line.fields[:2]):
-        return True
-    named_weight = len(names) > 2 and len(lines[1].fields) > 2 and to_float(lines[1].fields[2]) is not None
-    return named_weight or all(COLUMN_NAME.fullmatch(name) for name in names[:2])
+def _header(lines: list[Line]) -> list[str]:
+    """The column names, if the first line holds them."""
+    names, rows = lines[0].fields, [line.fields for line in lines[1:]]
+    if len(names) < 2 or any(to_float(name) is not None for name in names):
+        return []
+    if sum(bool(END.fullmatch(name)) for name in names) >= 2:
+        if not rows:
+            raise MMFError("the file is empty but for its header")
+        return names
+    over_numbers = any(all(len(row) > c and to_float(row[c]) is not None for row in rows) for c in range(len(names)))
+    return names if rows and over_numbers else []
+
+
+def _columns(header: list[str], first: Line, unweighted: bool) -> list[int]:
+    """Where the two ends are and, if there is one to be read, the weight."""
+    width = len(header or first.fields)
+    if width < 2:
+        raise MMFError(f"{UNCLEAR}: line {first.number} has 1 column; if it is a title, start it with #; {AS_TABLE}")
+    ends = [c for c, name in enumerate(header) if END.fullmatch(name)][:2]
+    if len(ends) < 2 and header and (header[0] == "" or any(map(WEIGHT.fullmatch, header[:2]))):
+        raise MMFError(
+            f"{UNCLEAR}: the first two columns seem to be an index or weights; name the ends source and target"
+        )
+    ends = ends if len(ends) == 2 else [0, 1]
+    others = [c for c in range(width) if c not in ends and (not header or header[c])]
+    weights = [c for c in others if header and WEIGHT.fullmatch(header[c])] or others
+    if unweighted or not weights:
+        return ends
+    if len(weights) > 1:
+        raise MMFError(
+            f"{UNCLEAR}: line {first.number} has {width} columns; --unweighted ignores all but two; {AS_TABLE}"
+        )
+    if header and NO_WEIGHT.fullmatch(header[weights[0]]):
+        raise MMFError(f"the column {header[weights[0]]!r} does not look like weights; --unweighted ignores it")
+    return ends + weights
 
 
 def _numbered(ends: Ints) -> tuple[Ints, Ints]:
@@ -79,66 +101,54 @@ def _numbered(ends: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[ends]
 
 
-def _named_edges(layout: Layout, first: Line, unweighted: bool, certain: bool) -> tuple[NDArray[Any], Ints, Floats]:
+def _named_edges(layout: Layout, first: Line, columns: list[int], certain: bool) -> tuple[NDArray[Any], Ints, Floats]:
+    """The nodes, the ends and the weights of a list that is not all plain numbers."""
     places: dict[str, int] = {}
     ends: list[int] = []
-    weights, width = [], len(first.fields)
+    weights, (i, j, *weight), needed = [], columns, max(columns) + 1
+    # Without a header, only a line's length tells that its columns are those of the others.
+    most = needed if first is layout.lines[0] and len(first.fields) == needed else np.inf
     for number, row in layout.records(first):
-        if (len(row) < 2 if unweighted else len(row) != width) or "" in row[:2]:
-            banner = "; if it is Matrix Market, its banner is missing" * (width == 3 and len(ends) == 2)
+        if not needed <= len(row) <= most or not row[i] or not row[j]:
+            banner = "; if it is Matrix Market, its banner is missing" * (needed == 3 and len(ends) == 2)
             filled = len(row) - row.count("")
-            raise MMFError(
-                f"not clearly an edge list: line {number:,} has {filled} columns, "
-                f"and line {first.number} has {width}{banner}"
-            )
-        ends += places.setdefault(row[0], len(places)), places.setdefault(row[1], len(places))
-        if width > 2 and not unweighted:
-            weights.append(number_in(row[2], number, "; --unweighted ignores the third column"))
-    names = list(places)
+            raise MMFError(f"{UNCLEAR}: line {number:,} has {filled} columns, where {needed} should be filled{banner}")
+        ends += places.setdefault(row[i], len(places)), places.setdefault(row[j], len(places))
+        if weight:
+            weights.append(number_in(row[weight[0]], number, "; --unweighted ignores that column"))
+    nodes, renumbered = _ordered_ids(list(places), certain)
+    return nodes, renumbered[np.reshape(ends, (-1, 2)).T], np.reshape(weights, (-1, 1))
+
+
+def _ordered_ids(names: list[str], certain: bool) -> tuple[NDArray[Any], Ints]:
+    """The nodes in order, integers first and by value, and each name's place among them."""
     if hidden := next((name for name in names if name[0] in "#%"), None):
-        raise MMFError(
-            f"the id {hidden!r} starts like a comment, so lines that begin with such ids are lost; rename them"
-        )
-    values = [to_float(name) for name in names]
-    numeric = [value for value in values if value is not None and np.isfinite(value)]
-    if len(numeric) == len(names) and not all(re.fullmatch(r"[+-]?\d+", name) for name in names):
-        if all(value.is_integer() and abs(value) < 2**53 for value in numeric):  # as numpy.savetxt writes integers
-            nodes, numbered = _numbered(np.array(numeric, np.int64)[np.reshape(ends, (-1, 2)).T])
-            return nodes, numbered, np.reshape(weights, (-1, 1))
+        raise MMFError(f"the id {hidden!r} starts like a comment, so lines that begin with such ids are lost")
+    values = np.array([to_float(name) for name in names], float)
+    words = [name for name, value in zip(names, values, strict=True) if not np.isfinite(value)]
+    if not words and not all(re.fullmatch(r"[+-]?\d+", name) for name in names):
+        if (values == np.round(values)).all() and abs(values).max() < 2**53:  # as numpy.savetxt writes integers
+            return _numbered(values.astype(np.int64))
         if not certain:
-            raise MMFError(f"not clearly an edge list: the ids have decimals; {AS_TABLE}, or else --text edges")
-    if not certain and all(re.fullmatch(r"-?\d+(,\d+)?", name) for name in names) and len(numeric) < len(names):
-        raise MMFError(
-            "not clearly an edge list: the ids look like numbers with a comma; if they are ids, use --text edges"
-        )
-    if not certain and 0 < len(names) - len(numeric) <= 4 and len(numeric) >= 20:
-        odd = names[next(at for at, value in enumerate(values) if value is None or not np.isfinite(value))]
-        raise MMFError(
-            f"not clearly an edge list: the id {odd[:40]!r} stands among numbers; if it is a node, use --text edges"
-        )
-    order = sorted(range(len(names)), key=lambda at: _id_order(names[at]))
-    return (
-        as_ids([names[at] for at in order]),
-        np.argsort(order)[np.reshape(ends, (-1, 2)).T],
-        np.reshape(weights, (-1, 1)),
-    )
-
-
-def _id_order(name: str) -> tuple[int, int, str]:
-    return (0, int(name), name) if re.fullmatch(r"[+-]?\d+", name) else (1, 0, name)
+            raise MMFError(f"{UNCLEAR}: the ids have decimals; {AS_TABLE}, or else --text edges")
+    if words and not certain and all(re.fullmatch(r"-?[0-9]+,[0-9]+", word) for word in words):
+        raise MMFError(f"{UNCLEAR}: the ids look like numbers with a comma; if they are ids, use --text edges")
+    if 0 < len(words) <= min(4, len(names) / 4) and not certain:
+        raise MMFError(f"{UNCLEAR}: the id {words[0][:40]!r} stands among numbers; if it is a node, use --text edges")
+    keys = [(0, int(name), name) if re.fullmatch(r"[+-]?[0-9]{1,100}", name) else (1, 0, name) for name in names]
+    order = sorted(range(len(names)), key=keys.__getitem__)
+    return as_ids([names[at] for at in order]), np.argsort(order)
 
 
 def _rule_out_other_tables(i: Ints, j: Ints, third: Floats) -> None:
     if third[0] == len(i) - 1 and min(i.min(), j.min()) >= 0 and i[0] == i.max() and j[0] == j.max():
         raise MMFError(
-            "not clearly an edge list: the first line reads like a Matrix Market size line; add the "
+            f"{UNCLEAR}: the first line reads like a Matrix Market size line; add the "
             "%%MatrixMarket banner, or use --text edges"
         )
     table = np.array([i[:4], j[:4], third[:4]])
     if len(i) == 3 and (table == table.T).all():
-        raise MMFError(
-            f"not clearly an edge list: it is also a symmetric 3 × 3 matrix; {AS_TABLE}, or else --text edges"
-        )
+        raise MMFError(f"{UNCLEAR}: it is also a symmetric 3 × 3 matrix; {AS_TABLE}, or else --text edges")
 
 
 def _adjacency(nodes: NDArray[Any], ends: Ints, weights: Floats | None) -> tuple[sp.csr_array, int]:

@@ -110,7 +110,7 @@ def _sparse(layout: str, shape: tuple[int, int], datasets: list[Any]) -> Any:
     data, indices, indptr = (np.empty(0, int) if dataset is None else dataset[()] for dataset in datasets)
     if indices.dtype.kind not in "iu" or indptr.dtype.kind not in "iu":
         raise MMFError("the sparse matrix has indices that are not integers")
-    if indices.max(initial=0) >= max(shape) or indptr.max() > len(indices) or indptr[-1] != len(data):
+    if (indices >= max(shape)).any() or indptr.max() > len(indices) or indptr[-1] != len(data):
         raise MMFError("the sparse matrix has indices out of range")
     data = data.astype(np.float32 if data.dtype.kind == "f" and data.itemsize <= 4 else np.float64, copy=False)
     return (sp.csr_array if layout == "csr" else sp.csc_array)((data, indices, indptr), shape)

@@ -54,12 +54,12 @@ def comma_advice(line: str) -> str:
 
 
 def read_numbers(
-    stream: IO[bytes], first_line: int, integers: int, reals: int, separator: str = " ", ids: bool = False
+    stream: IO[bytes], first_line: int, integers: int, reals: int, separator: str = " ", strict: bool = False
 ) -> Table:
     """Read the rest of a stream: on each line, `integers` whole numbers and then `reals` numbers.
 
-    Blank lines and lines that start with # or % are skipped. With `ids`, an integer must be spelled
-    the one way in which it would be printed.
+    Blank lines and lines that start with # or % are skipped. With `strict` there must be no
+    comments, and an integer must be spelled the one way in which it would be printed.
     """
 
     def parse(chunk: bytes) -> Table | int:
@@ -67,7 +67,7 @@ def read_numbers(
         table = Table(np.empty((integers, room), np.int64), np.empty((room, reals)))
         unsure = np.empty((room * reals + reals, 3), np.int64)
         text = np.frombuffer(chunk, np.uint8)
-        count, doubts, bad = parse_lines(text, ord(separator), ids, SIGNIFICANDS, EXPONENTS, *table, unsure)
+        count, doubts, bad = parse_lines(text, ord(separator), strict, SIGNIFICANDS, EXPONENTS, *table, unsure)
         for place, start, stop in unsure[:doubts].tolist():
             value = to_float(chunk[start:stop].decode("latin-1"))
             if value is None:
@@ -159,7 +159,7 @@ def nearest_float(digits: np.uint64, power: int, cut: bool, significands: Ints, 
 
 @kernel
 def parse_lines(
-    text: Ints, separator: int, ids: bool, significands: Ints, exponents: Ints,
+    text: Ints, separator: int, strict: bool, significands: Ints, exponents: Ints,
     integers: Ints, reals: Floats, unsure: Ints,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Return the lines read, the fields listed in `unsure`, and the offset of a bad line or −1."""
@@ -176,7 +176,7 @@ def parse_lines(
             gaps += (byte == separator) & (separator != SPACE)
             at += 1
             continue
-        if field == 0 and ((byte == HASH) | (byte == PERCENT)):
+        if field == 0 and ((byte == HASH) | (byte == PERCENT)) and not strict:
             while (text[at] != LF) & (text[at] != CR):
                 at += 1
             continue
@@ -194,7 +194,7 @@ def parse_lines(
         seen = at - first
         if field < whole:
             odd = (byte == PLUS) | ((text[first] == ZERO) & (at - start > 1))
-            if seen == 0 or cut or digits >> np.uint64(63) or not ends_field(text[at], separator) or (ids and odd):
+            if seen == 0 or cut or digits >> np.uint64(63) or not ends_field(text[at], separator) or (strict and odd):
                 return count, doubts, start
             integers[field, count] = -np.int64(digits) if byte == MINUS else np.int64(digits)
             field += 1
