@@ -75,7 +75,7 @@ def scale(files, folder):
             a, x = kernel(n, 1.0), np.ones(n)
             np.save(folder / "a.npy", a)
             product = timed(partial(a.__matmul__, x), 5)[0]
-            seconds, factors = timed(partial(mmfcli.factorize, a), 1)
+            seconds, factors = timed(partial(mmfcli.factorize, a), 2)
             size, a = a.nbytes, None
             whole, _, peak = command("factorize", folder / "a.npy", "-o", folder / "f.h5")
             applied = timed(partial(factors.__matmul__, x), 20)[0]
@@ -147,5 +147,7 @@ def threads(files, folder):
         "roads, 200,000, order 8": partial(mmfcli.factorize, normalized(roads(200_000)[0]), core=1000, order=8),
         "kernel, 15,000, order 32": partial(mmfcli.factorize, kernel(15_000, 1.0)),
     }
+    for job in jobs.values():
+        job()  # compiles the kernels
     rows = ((name, *(timed(partial(job, threads=count), 2)[0] for count in counts)) for name, job in jobs.items())
     table("Seconds by threads", ("Matrix", *map(str, counts)), rows)
