@@ -6,8 +6,8 @@ import pytest
 import mmfcli
 from mmfcli import Kernel, compare_nystrom, gallery
 from mmfcli.analysis import nystrom
-from mmfcli.analysis.contest import Referee
 from mmfcli.analysis.operand import Operand
+from mmfcli.analysis.referee import Referee
 from mmfcli.engine.intake import take_in
 from tests.support import KARATE, dense, kernel, random_symmetric
 

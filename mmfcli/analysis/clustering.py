@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli import memory
-from mmfcli.analysis import cuts
+from mmfcli.analysis import cuts, moves
 from mmfcli.analysis.hierarchy import linkage_of
 from mmfcli.engine.affinity import affinity_of
 from mmfcli.engine.arrays import Floats, Ints
@@ -110,7 +110,7 @@ def _searched(
     weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
 ) -> Ints:
     """Build a tree, cut it, refine the cut; then again with a tree that respects the refined clusters."""
-    graph, floor = cuts.Level.of(weights), SCRAP / count if count else cuts.MODULARITY
+    graph, floor = moves.Level.of(weights), SCRAP / count if count else cuts.MODULARITY
     attempts, cycles = (4 if weights.nnz <= SMALL else 1), (2 if weights.nnz <= MEDIUM else 1)
     found = []
     for attempt in range(attempts):
@@ -119,7 +119,7 @@ def _searched(
             tree = Coarsening.of_graph(weights, rng, labels).tree()
             tell((attempt * cycles + cycle + 0.6) / (attempts * cycles))
             cut = cuts.best_cut_into(tree, count, floor) if count else cuts.best_cut(tree)
-            found.append(labels := cuts.refined(graph, tree, cut, floor, rng))
+            found.append(labels := moves.refined(graph, tree, cut, floor, rng))
     return found[-1] if attempts == 1 else max(found, key=lambda labels: graph.total(labels, floor))
 
 

@@ -80,17 +80,15 @@ def require_square(shape: tuple[int, ...]) -> None:
 
 
 def require_finite(a: Matrix) -> None:
+    values = a.data if sp.issparse(a) else a
+    if np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
+        return
     if sp.issparse(a):
-        if np.isfinite(a.data).all():
-            return
         entries = sp.coo_array(a)
         at = np.argmin(np.isfinite(entries.data))
         i, j = entries.row[at], entries.col[at]
     else:
-        finite = np.isfinite(a.min(axis=1)) & np.isfinite(a.max(axis=1))
-        if finite.all():
-            return
-        i = np.argmin(finite)
+        i = np.argmin(np.isfinite(a.min(axis=1)) & np.isfinite(a.max(axis=1)))
         j = np.argmin(np.isfinite(a[i]))
     raise MMFError(f"the entry in row {i + 1}, column {j + 1} (counting from 1) is {a[i, j]}; all must be finite")
 

@@ -33,6 +33,7 @@ class TowardsCore:
     taper: bool = True
     careful: bool = False
     _asked: Quota | None = field(default=None, init=False)
+    _entries: float = field(default=np.inf, init=False)
 
     def quota(self, run: Run) -> Quota | None:
         n, left = run.size, self.allowance - run.lost
@@ -52,9 +53,11 @@ class TowardsCore:
         else:
             pace = self.pace if slow or not self.careful else 0.75 * self.pace
             most = int(min(pace * n, max(0.4 * (n - self.core), 0.05 * n) if self.taper else n))
-            least = int(0.45 * most)
-        most = max(1, min(most, n - self.core))
-        self._asked = Quota(max(1, min(least, most - 1)), most, left, negligible)
+            # Where merging removes hardly any entries, every level is as slow as the first.
+            least = int((0.7 if slow and run.active.entries > 0.93 * self._entries else 0.45) * most)
+        most, self._entries = max(1, min(most, n - self.core)), run.active.entries
+        last = self.careful and most == n - self.core
+        self._asked = Quota(most if last else max(1, min(least, most - 1)), most, left, negligible)
         return self._asked
 
     def _spread(self, n: int, levels: int, left: float) -> Quota:
