@@ -1,6 +1,5 @@
 """The options of a factorization, and the rules among them. Light, so that `--help` can import it."""
 
-import math
 import operator
 import re
 from collections.abc import Sequence
@@ -66,8 +65,8 @@ class Options:
             self.sizes = [whole("each of --sizes", size, 1) or 1 for size in self.sizes]
         if self.tol is not None:
             self.tol = float(self.tol)
-            if not 0 <= self.tol < math.inf:
-                raise OptionError(f"--tol must be a relative error such as 0.1, not {self.tol}")
+            if not 0 <= self.tol <= 1:
+                raise OptionError(f"--tol must be a relative error from 0 to 1, such as 0.05, not {self.tol}")
         one_of("--method", self.method, METHODS)
         one_of("--search", self.search, SEARCHES)
         one_of("--objective", self.objective, OBJECTIVES)

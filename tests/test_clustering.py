@@ -42,6 +42,9 @@ def test_any_graph_gets_a_valid_result(from_factors, a, count):
         assert np.isfinite(found.linkage).all()
     if n > 1 and not from_factors:
         assert same(hierarchy.cut_tree(found.linkage, len(found.sizes)).ravel(), found.labels) == 1
+    if found.estimated:
+        assert from_factors
+        return
     indicators = np.eye(len(found.sizes))[found.labels]
     between = indicators.T @ w @ indicators / (w.sum() or 1)
     volumes = between.sum(axis=1)
@@ -145,3 +148,18 @@ def test_labels_that_do_not_fit_are_refused(cli, text, cause):
 
 def test_a_star_is_one_cluster():
     assert cluster(star(2000)).modularity > -1e-3
+
+
+@pytest.mark.parametrize("from_factors", [False, True])
+@pytest.mark.parametrize("sizes", [(30, 5, 5), (50, 6)])
+def test_small_components_are_better_clusters_than_parts_of_a_clique(sizes, from_factors):
+    a = cliques(*sizes)
+    assert tuple(cluster(factorize(a, objective="smooth") if from_factors else a, len(sizes)).sizes) == sizes
+
+
+def test_many_small_components_are_not_all_scraps():
+    assert cluster(cliques(20, *[5] * 100), 2).sizes.min() >= 20
+
+
+def test_half_the_identity_is_no_diffusion_operator():
+    assert len(cluster(np.eye(6) / 2).sizes) == 6

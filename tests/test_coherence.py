@@ -153,3 +153,10 @@ def test_the_report(cli):
 def test_refusals(x, options, error):
     with pytest.raises(error):
         coherence(x, **options)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_sample_that_holds_a_lesser_singular_vector_exactly_does_not_end_the_check(seed):
+    x = np.diag(np.r_[np.zeros(300), 1.2, np.linspace(0.9, 0, 299)])
+    x[:300, :300] = 1 / 300
+    assert coherence(x, 1, seed=seed).gamma == pytest.approx(1, abs=0.02)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import mmfcli
 from mmfcli import gallery
 from mmfcli.analysis import residual
+from mmfcli.analysis.graphs import graph_operator
 from tests.support import KARATE, dense, path, reference_q
 
 EDGES = "ann bob 2\nbob cy 1\ncy dee 3\ndee ann 1\ncy cy 5\n"
@@ -145,3 +146,15 @@ def test_info_on_matrices_of_any_shape(cli):
 def test_refusals_leave_nothing_behind(cli, factors, words, status, cause):
     assert cause in cli.refusal(*words, status=status)
     assert [file.name for file in Path().iterdir()] == ["f.h5"]
+
+
+def test_the_derived_matrix_serves_as_well_as_the_original(cli):
+    stated = cli("factorize", KARATE, "--as", "laplacian", "-o", "f.h5")["relative_error"]
+    sp.save_npz("derived.npz", graph_operator(mmfcli.read(KARATE).matrix, "laplacian"))
+    assert cli("reconstruct", "f.h5", "--against", "derived.npz")["measured_error"] == pytest.approx(stated)
+
+
+def test_tables_by_node_follow_their_name(cli):
+    cli("cluster", KARATE, "-o", "labels.csv")
+    assert Path("labels.csv").read_text().startswith("node,cluster\n0,")
+    assert ".tsv or .csv" in cli.refusal("cluster", KARATE, "--memberships", "m.npy", status=2)

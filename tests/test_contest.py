@@ -91,3 +91,13 @@ def test_the_command(cli):
     assert {"mmf", "nystrom-uniform", "nystrom-pivoted", "best-rank"} <= {row["method"] for row in report["results"]}
     assert [row["rank"] for row in report["coherence"]] == [4, 8]
     assert "at most 34" in cli.refusal("compare-nystrom", KARATE, "--ranks", 35, status=2)
+
+
+def test_nystrom_checks_its_input_and_takes_any_scale():
+    np.testing.assert_allclose(
+        as_array(mmfcli.nystrom(kernel(40) * 1e200, 9)) / 1e200, as_array(mmfcli.nystrom(kernel(40), 9)), atol=1e-9
+    )
+    for a, rank in ((np.eye(4), 9), (np.eye(4), 0), (np.ones((9, 5)), 2), (np.full((4, 4), np.nan), 2)):
+        with pytest.raises(mmfcli.MMFError):
+            mmfcli.nystrom(a, rank)
+    assert compare_nystrom(Kernel(gallery.points(50)[0]), np.array([5, 10]), trials=1).winner

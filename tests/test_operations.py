@@ -9,6 +9,7 @@ from scipy.sparse.linalg import cg, eigsh
 from sklearn.linear_model import Lasso
 
 from mmfcli import MMFError, factorize, gallery
+from mmfcli.analysis.graphs import graph_operator
 from mmfcli.engine import spectrum
 from tests.support import kernel, matrices, path, random_symmetric, reference_q
 
@@ -104,3 +105,17 @@ def test_soft_thresholding_is_the_lasso():
     factors, x = factorize(path(64), objective="smooth"), rng.standard_normal(64)
     lasso = Lasso(alpha=0.5 / 64, fit_intercept=False).fit(factors.basis().T.toarray(), x)
     np.testing.assert_allclose(factors.compress(x, soft=0.5).coefficients, lasso.coef_, atol=1e-10)
+
+
+def test_a_large_singular_core_is_found_singular():
+    factors = factorize(graph_operator(abs(gallery.grid(3600)), "laplacian"), objective="smooth", core=1500)
+    assert factors.slogdet() == (0, -np.inf)
+    with pytest.raises(MMFError, match="singular"):
+        factors.solve(np.ones(3600))
+
+
+def test_square_roots_respect_the_inputs_precision():
+    x = rng.standard_normal((200, 3))
+    factors, b = factorize((x @ x.T).astype(np.float32)), np.ones(200)
+    np.testing.assert_allclose(factors.sqrt(factors.sqrt(b)), factors @ b, atol=1e-4)
+    np.testing.assert_allclose(factorize(np.diag([1e8, 1, 1e-8])).sqrt(np.ones(3)), [1e4, 1, 1e-4])

@@ -108,3 +108,15 @@ def test_the_command_writes_only_a_converged_solution(cli):
     assert "did not converge" in failed.stderr
     assert not Path("y.npy").exists()
     assert "34 rows" in cli.refusal("solve", KARATE, "b.txt", "-o", "y.npy")
+
+
+@pytest.mark.parametrize(("matrix_unit", "unit"), [(1e-12, 1), (1e15, 1), (1, 1e12), (1e-6, 1e-15)])
+@pytest.mark.parametrize("name", ["helmholtz", "saddle point"])
+def test_units_do_not_matter(name, matrix_unit, unit):
+    a = INDEFINITE[name]
+    assert solve(a * matrix_unit, np.full(a.shape[0], unit)).converged
+
+
+def test_a_solution_too_large_for_float64_is_refused():
+    with pytest.raises(MMFError, match="too large"):
+        solve(1e-200 * np.eye(3), np.full(3, 1e200))

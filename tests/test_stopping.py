@@ -60,7 +60,7 @@ def test_a_core_of_n_keeps_everything():
     np.testing.assert_equal(factorize(a, core=99).toarray(), a)
 
 
-@given(a=matrices, tol=st.sampled_from([0, 1e-12, 0.01, 0.3, 0.8, 5]), order=st.sampled_from([None, 4, 24]))
+@given(a=matrices, tol=st.sampled_from([0, 1e-12, 0.01, 0.3, 0.8, 1]), order=st.sampled_from([None, 4, 24]))
 def test_tol_is_never_passed(a, tol, order):
     assert factorize(a, tol=tol, order=order).relative_error <= tol
 
@@ -117,7 +117,7 @@ def test_sizes_in_words():
         ({"core": 0}, "at least 1"),
         ({"core": 2.5}, "whole number"),
         ({"order": 1}, "at least 2"),
-        ({"tol": float("nan")}, "such as 0.1"),
+        ({"tol": float("nan")}, "such as 0.05"),
         ({"threads": 0}, "at least 1"),
         ({"method": "qr"}, "parallel, jacobi, treelet"),
         ({"budget": "lots"}, "like 5MB"),
@@ -136,3 +136,10 @@ def test_sizes_in_words():
 def test_contradictions_name_what_works(options, advice):
     with pytest.raises(OptionError, match=advice):
         factorize(path(20), **options)
+
+
+@pytest.mark.parametrize("a", [gallery.grid(900), kernel(300)], ids=["sparse", "dense"])
+def test_a_budget_keeps_to_the_levels_or_says_that_it_cannot(a):
+    assert factorize(a, budget=30_000, levels=5).levels <= 5
+    with pytest.raises(OptionError, match="leave out -L"):
+        factorize(a, budget=30_000, levels=5, method="treelet")

@@ -167,6 +167,10 @@ def test_matrix_market_refusals(read, content, cause):
         (",source,target\n0,4,5\n1,5,6\n", [4, 5, 6]),
         ("1 2\n# halfway\n2 3\n", [1, 2, 3]),
         ("a \xe9\ne\u0301 \xfc\n", ["a", "\xe9", "\xfc"]),
+        ("0,1\na,b\nb,c\n", ["a", "b", "c"]),
+        ("0,1\n1,2\n", [0, 1, 2]),
+        ("a b {}\nb c {'colour': 'red', 'weight': np.float64(1.0)}\n", ["a", "b", "c"]),
+        ('"#a","#b"\n"#b",c\n', ["#a", "#b", "c"]),
         ("who whom weight\na b 1\nb c 1\n", ["a", "b", "c"]),
     ],
 )
@@ -196,9 +200,7 @@ def test_weighted_edges_against_a_loop(read, edges, prefix, separator):
     np.testing.assert_equal(dense(contents.matrix), expected)
 
 
-@pytest.mark.parametrize(
-    "content", ["1 2 5\n2 1 6\n2 3 7\n3 2 8\n", "1 2 {}\n2 3 {'a': 1}\n", "1 2 1 1999\n2 3 1 2004\n"]
-)
+@pytest.mark.parametrize("content", ["1 2 5\n2 1 6\n2 3 7\n3 2 8\n", "1 2 x\n2 3 y z\n", "1 2 1 1999\n2 3 1 2004\n"])
 def test_further_columns_can_be_ignored(read, content):
     with pytest.raises(MMFError, match="--unweighted"):
         read(content)
@@ -213,7 +215,7 @@ def test_further_columns_can_be_ignored(read, content):
         ("0.5 1.5\n2.5 3.5\n", "decimals"),
         ("2 1 0\n1 2 1\n0 1 2\n", "3 × 3"),
         ("1\n2\n", "1 column"),
-        ("1 2\n2 3 4\n", "line 2 has 3 columns"),
+        ("1 2\n2 3 4\n", "line 2 has a column count of 3"),
         ("1,2,1\n2,,1\n", "line 2"),
         ("1 2 nan\n2 3 1\n", "finite"),
         (",a,b\n0,1,2\n1,2,3\n", "index"),
@@ -221,6 +223,9 @@ def test_further_columns_can_be_ignored(read, content):
         ("1 2\n2 3\nnan 4\n", "'nan'"),
         ("source,target,year\n1,2,1999\n", "--unweighted"),
         ("source,target\n", "empty"),
+        ("0,1\n7,8\n8,9\n", "number the columns"),
+        (",0,1\n0,7,8\n1,8,9\n", "index"),
+        ("<?xml version='1.0'?>\n<graphml>\n", "GraphML"),
         ("a #b\n#b c\n", "comment"),
         ("".join(f"{i} {i + 1}\n" for i in range(30)) + "total 30\n", "'total'"),
         ("é a\n".encode("latin-1"), "UTF-8"),
@@ -233,7 +238,16 @@ def test_doubtful_edge_lists_are_refused(read, content, cause):
 
 
 @pytest.mark.parametrize(
-    "content", ["1 2.5\n3 4\n", "x,y\n1, 2.5\n3, 4\n", '"1";"2.5"\n"3";"4"', "node\ta\tb\np\t1\t2.5\nq\t3\t4\n"]
+    "content",
+    [
+        "1 2.5\n3 4\n",
+        "x,y\n1, 2.5\n3, 4\n",
+        "0,1\n1,2.5\n3,4\n",
+        ",0,1\n0,1,2.5\n1,3,4\n",
+        "id,x,y\n7,1,2.5\n8,3,4\n",
+        '"1";"2.5"\n"3";"4"',
+        "node\ta\tb\np\t1\t2.5\nq\t3\t4\n",
+    ],
 )
 def test_tables(read, content):
     assert read(content, text="table").matrix.tolist() == [[1, 2.5], [3, 4]]
@@ -263,3 +277,8 @@ def test_fuzzed_text_is_read_or_refused_with_a_reason(read, text, edits, kind):
             assert "damaged or truncated" not in str(error)  # that would be an error of ours, in disguise
             raise
         assert matrix.ndim == 2
+
+
+def test_a_square_table_is_not_cut_down_to_two_columns(read):
+    with pytest.raises(MMFError, match="square matrix"):
+        read("0 1 1 0\n1 0 1 0\n1 1 0 1\n0 0 1 0\n", unweighted=True)

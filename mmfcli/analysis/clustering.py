@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from mmfcli import memory
 from mmfcli.analysis import cuts, moves
 from mmfcli.analysis.hierarchy import linkage_of
-from mmfcli.engine.affinity import affinity_of
-from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.affinity import THINNED, affinity_of
+from mmfcli.engine.arrays import Flags, Floats, Ints
 from mmfcli.engine.factorization import Factorization
 from mmfcli.engine.factorize import factorize_intake
 from mmfcli.engine.intake import Intake, take_in
@@ -35,6 +35,7 @@ class Clustering:
     sizes: Ints
     modularity: float
     conductances: Floats = field(repr=False)
+    estimated: bool  # whether those two are not exact
     taken_as: str
     unattached: int  # nodes in components too small to claim one of a given number of clusters
     memberships: Floats | None = field(default=None, repr=False)
@@ -57,7 +58,7 @@ def cluster(
     >>> cluster(np.kron(np.eye(2), np.ones((3, 3)))).labels
     array([0, 0, 0, 1, 1, 1])
     """
-    count, rng = whole("--clusters", clusters, 1), np.random.default_rng(seed)
+    count, rng = whole("--clusters", clusters, 1), np.random.default_rng(whole("--seed", seed, 0))
     with workers(whole("--threads", threads, 1)), blas_threads(1):
         source = a if isinstance(a, Intake | Factorization) else take_in(a)
         if (count or 1) > source.n:
@@ -77,7 +78,7 @@ def cluster(
             factors = factorize_intake(source, Options(core=core, order=order, objective="smooth", seed=seed), progress)
             memberships = _memberships(factors, labels, affinity.smooth)
     taken_as = affinity.taken_as + ", thinned at random" * affinity.thinned
-    return _described(labels, tree, taken_as, unattached, memberships)
+    return _described(labels, tree, affinity.thinned, taken_as, unattached, memberships)
 
 
 def _partition(
@@ -88,22 +89,40 @@ def _partition(
         return _searched(weights, None, rng, tell), 0
     from scipy.sparse.csgraph import connected_components
 
+    def search(kept: Flags, count: int) -> tuple[Ints, Floats]:
+        part = weights if kept.all() else weights[kept][:, kept]
+        labels = _searched(part, count, rng, tell)
+        clusters = moves.Level.of(part).contracted(labels)
+        return labels, clusters.inner - clusters.volumes**2
+
     _, components = connected_components(weights, connection="strong")  # symmetric, so this needs no transpose
-    kept = _without_scraps(components, weights.sum(axis=1), count)
-    part = weights if kept.all() else weights[kept][:, kept]
-    return _with_scraps(_searched(part, count, rng, tell), kept), int((~kept).sum())
+    return _around_scraps(components, weights.sum(axis=1), count, search)
 
 
-def _without_scraps(components: Ints, degrees: Floats, count: int) -> np.ndarray:
-    kept = (np.bincount(components, degrees) > SCRAP * degrees.sum() / count)[components]
-    return kept if kept.sum() >= count else np.ones(len(kept), np.bool_)
+def _around_scraps(
+    components: Ints, degrees: Floats, count: int, search: Callable[[Flags, int], tuple[Ints, Floats]]
+) -> tuple[Ints, int]:
+    """Cluster all but the tiny components, and return the labels and the number of nodes in those.
 
-
-def _with_scraps(labels: Ints, kept: np.ndarray) -> Ints:
-    """Scraps have no ties to any cluster, and go to the largest, which they change least."""
-    everyone = np.full(len(kept), np.bincount(labels).argmax())
+    They go to the largest cluster, which they change least. But where the rest splits into clusters that
+    are no communities, as a clique does, the largest of them are the better choice. `search` gives the
+    labels of the nodes kept, and each cluster's modularity.
+    """
+    volumes = np.bincount(components, degrees)
+    tiny = volumes <= SCRAP * degrees.sum() / count
+    if (~tiny[components]).sum() < count or volumes[tiny].sum() > degrees.sum() / count:
+        tiny[:] = False
+    kept = ~tiny[components]
+    labels, gains = search(kept, count)
+    spare = np.flatnonzero(tiny & (volumes > 0))
+    promoted = spare[np.argsort(-volumes[spare], kind="stable")][: min(count - 1, int((gains <= 0).sum()))]
+    if len(promoted):
+        labels, _ = search(kept, count - len(promoted))
+    by_component = np.full(len(volumes), np.bincount(labels).argmax())
+    by_component[promoted], tiny[promoted] = np.arange(count - len(promoted), count), False
+    everyone = by_component[components]
     everyone[kept] = labels
-    return everyone
+    return everyone, int(tiny[components].sum())
 
 
 def _searched(
@@ -134,20 +153,36 @@ def _of_factors(factors: Factorization, count: int | None) -> Clustering:
     if count is None:
         labels = cuts.best_cut(tree)
     else:
-        kept = _without_scraps(cuts.clusters_after(tree, _inside_components(tree)), tree.degrees, count)
-        labels = _with_scraps(cuts.best_cut_into(_pruned(tree, kept), count, SCRAP / count), kept)
-        unattached = int((~kept).sum())
+
+        def search(kept: Flags, count: int) -> tuple[Ints, Floats]:
+            part = _pruned(tree, kept)
+            inner, volumes = _figures(found := cuts.best_cut_into(part, count, SCRAP / count), part)
+            return found, inner - volumes**2
+
+        components = cuts.clusters_after(tree, _inside_components(tree))
+        labels, unattached = _around_scraps(components, tree.degrees, count, search)
     labels = _by_size(labels)
     memberships = _memberships(factors, labels, np.sqrt(tree.degrees)) if factors.order > 2 else None
-    return _described(labels, tree, "the tree of a factor file, cut without refinement", unattached, memberships)
+    # A scrap that clings to a sibling of several clusters has edges to some of them, but which is unknown.
+    first, second = labels[tree.pairs.T]
+    larger = (
+        cuts.subtree_figures(tree)[2][factors.n :]
+        > np.bincount(labels, tree.degrees)[first] / (tree.degrees.sum() or 1) + 1e-12
+    )
+    estimated = bool((larger & (first == second) & (tree.weights > 0)).any()) or (
+        factors.n**2 > THINNED and not sp.issparse(factors.core)
+    )
+    return _described(
+        labels, tree, estimated, "the tree of a factor file, cut without refinement", unattached, memberships
+    )
 
 
-def _inside_components(tree: Tree) -> np.ndarray:
+def _inside_components(tree: Tree) -> Flags:
     """Merges up to the last one that an edge supports."""
     return np.cumsum(tree.weights[::-1] > 0)[::-1] > 0
 
 
-def _pruned(tree: Tree, kept: np.ndarray) -> Tree:
+def _pruned(tree: Tree, kept: Flags) -> Tree:
     """The tree over some whole components. Those are joined in a chain, in place of the merges above them."""
     inside = _inside_components(tree) & kept[tree.pairs[:, 0]]
     roots = np.setdiff1d(np.flatnonzero(kept), tree.pairs[inside, 0])
@@ -181,15 +216,30 @@ def _memberships(factors: Factorization, labels: Ints, smooth: Floats) -> Floats
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def _described(labels: Ints, tree: Tree, taken_as: str, unattached: int, memberships: Floats | None) -> Clustering:
-    """Every edge lies under exactly one merge, so the tree alone gives each cluster's figures."""
+def _figures(labels: Ints, tree: Tree) -> tuple[Floats, Floats]:
+    """Every edge lies under exactly one merge, so the tree alone gives each cluster's inner weight and volume."""
     total = tree.degrees.sum() or 1.0
     first, second = labels[tree.pairs.T]
     inner = 2 * np.bincount(first[first == second], tree.weights[first == second], labels.max() + 1) / total
     volumes = np.bincount(labels, tree.degrees) / total
+    return inner, volumes
+
+
+def _described(
+    labels: Ints, tree: Tree, estimated: bool, taken_as: str, unattached: int, memberships: Floats | None
+) -> Clustering:
+    inner, volumes = _figures(labels, tree)
     smaller = np.minimum(volumes, 1 - volumes)
     conductances = np.clip(np.divide(volumes - inner, smaller, out=np.zeros(len(inner)), where=smaller > 1e-14), 0, 1)
     modularity = float((inner - volumes**2).sum())
     return Clustering(
-        labels, linkage_of(tree), np.bincount(labels), modularity, conductances, taken_as, unattached, memberships
+        labels,
+        linkage_of(tree),
+        np.bincount(labels),
+        modularity,
+        conductances,
+        estimated,
+        taken_as,
+        unattached,
+        memberships,
     )

@@ -22,7 +22,8 @@ RANK_CAP = 100
 NARROW_GAP = 0.01
 # A pass over a kernel with more entries takes too long.
 LARGEST_PASS = 2.5e9
-CHECKS = 40
+# The most rounds of checking, and the rounds in which a hidden direction would have shown itself.
+CHECKS, PATIENCE = 40, 12
 DIRECT = 1500
 
 Rank = int | Literal["all"] | None
@@ -76,7 +77,11 @@ def coherence(
     >>> round(coherence(np.ones((50, 80)), columns=5).gamma, 6)
     0.02
     """
-    operand, rng, tell = Operand(x), np.random.default_rng(seed), progress or (lambda stage, share: None)
+    operand, rng, tell = (
+        Operand(x),
+        np.random.default_rng(whole("--seed", seed, 0)),
+        progress or (lambda stage, share: None),
+    )
     limit = min(operand.shape)
     if rank != "all" and (whole("--rank", rank, 1) or 0) > limit:
         raise OptionError(f"--rank can be at most {limit:,} for this matrix")
@@ -86,7 +91,7 @@ def coherence(
         raise OptionError("--exact uses every column; leave out -l")
     with workers(None):
         if columns is not None:
-            sizes = sorted({whole("-l", size, 1) or 1 for size in np.ravel(columns).tolist()})
+            sizes = sorted({whole("-l", size, 1) or 1 for size in np.ravel(columns).tolist() or [0]})
             if sizes[-1] > operand.shape[1]:
                 raise OptionError(f"-l can be at most {operand.shape[1]:,}, the number of columns")
             return _sampled(operand, rank, sizes, whole("--trials", trials, 1) or 1, rng, tell)
@@ -186,6 +191,15 @@ def _doubt(found: Triplets, count: int) -> float:
     )
 
 
+def _unchallenged(found: Triplets, count: int, checks: int) -> bool:
+    """Whether no direction is still on its way up into the leading `count`.
+
+    Small residuals do not show that: a sample can hold a singular vector exactly, and miss a larger one.
+    """
+    reach = found.values[count:] + 4 * found.residuals[count:]
+    return checks >= PATIENCE or bool(reach.max(initial=0) <= 1.001 * found.values[count - 1])
+
+
 def _passes(x: Operand, rank: Rank, rng: np.random.Generator) -> Any:
     """Start from what a sample of columns shows, and from random vectors, which no column can hide from."""
 
@@ -214,7 +228,7 @@ def _checked(x: Operand, rank: Rank, rng: np.random.Generator, tell: Callable[[s
             earlier.rank == result.rank and abs(earlier.leverage - result.leverage).max() <= 0.003 * result.gamma
             for earlier in history
         )
-        if complete and (certain or steady):
+        if complete and (certain or steady) and _unchallenged(found, result.rank, checks):
             return result
         tell("Checking against the whole matrix", 1 - 0.7**checks)
     return replace(result, settled=checks < CHECKS)
@@ -243,7 +257,7 @@ def _exact(x: Operand, rank: Rank, rng: np.random.Generator, tell: Callable[[str
         result = _of_vectors(x, found.left, found.values, rank, "exact")
         complete = result.rank_rule != "energy" or result.energy >= ENERGY - 1e-9
         converged = found.residuals[: result.rank].max() < 1e-13 * found.values[0] or _doubt(found, result.rank) < 1e-10
-        if checks > 2 and complete and converged:
+        if checks > 2 and complete and converged and _unchallenged(found, result.rank, checks // 2):
             return result
         tell("Truncated SVD", 1 - 0.95**checks)
     return result if checks < 10 * CHECKS else replace(result, status="checked", passes=2 * checks, settled=False)

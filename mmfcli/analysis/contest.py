@@ -45,7 +45,9 @@ def compare_nystrom(
         intake = a if isinstance(a, Intake) else take_in(a)
         n, tell = intake.n, progress or (lambda stage, share: None)
         fitting = [rank for rank in DEFAULT_RANKS if 2 * rank <= n] or [max(1, n // 8), max(1, n // 4)]
-        ranks = sorted({whole("each of --ranks", rank, 1) or 1 for rank in ranks or fitting})
+        ranks = sorted(
+            {whole("each of --ranks", rank, 1) or 1 for rank in (fitting if ranks is None or not len(ranks) else ranks)}
+        )
         if ranks[-1] > n:
             raise OptionError(f"--ranks can be at most {n:,}, the number of rows")
         if intake.energy == 0:
@@ -53,7 +55,7 @@ def compare_nystrom(
         trials = whole("--trials", trials, 1) or 1
         memory.require(8 * n * ranks[-1] * (8 + 2 * trials * intake.dense), "the comparison", "lower --ranks")
         tell("Finding the leading singular vectors", 0)
-        referee = Referee(intake, ranks[-1], np.random.default_rng(seed))
+        referee = Referee(intake, ranks[-1], np.random.default_rng(whole("--seed", seed, 0)))
         results = []
         for number, rank in enumerate(ranks):
             for done, result in enumerate(referee.results_at(rank, trials, order), 1):

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mmfcli.analysis.operand import Operand
+from mmfcli.analysis.operand import Operand, require_finite_sample
 from mmfcli.analysis.spectra import numerical_rank, orthonormal, right_singular, row_blocks
 from mmfcli.engine.arrays import Floats, Ints, as_array
+from mmfcli.engine.checks import require_square
 from mmfcli.engine.threads import workers
+from mmfcli.errors import OptionError
+from mmfcli.options import whole
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,13 @@ def nystrom(a: Any, rank: int, seed: int = 0) -> LowRank:
     True
     """
     operand = Operand(a)
+    require_square(operand.shape)
+    if (whole("the rank", rank, 1) or 1) > operand.shape[0]:
+        raise OptionError(f"the rank can be at most {operand.shape[0]:,}, the number of rows")
     with workers(None):
-        return from_columns(operand, uniform(operand.shape[0], rank, np.random.default_rng(seed)), definite=True)
+        return from_columns(
+            operand, uniform(operand.shape[0], rank, np.random.default_rng(whole("--seed", seed, 0))), definite=True
+        )
 
 
 def uniform(n: int, rank: int, rng: np.random.Generator) -> Ints:
@@ -55,9 +63,10 @@ def from_columns(a: Operand, which: Ints, definite: bool) -> LowRank:
     error up without bound. There the pseudo-inverse is cut wherever the error is least.
     """
     columns = a.columns(which)
+    require_finite_sample(columns[which])
     values, vectors = np.linalg.eigh(columns[which])
     order = np.argsort(-abs(values))
-    order = order[abs(values[order]) > 2 * a.precision * np.linalg.norm(values)]
+    order = order[abs(values[order]) > 2 * a.precision * abs(np.hypot.reduce(values))]
     turn, factor, signs = (
         vectors[:, order] / np.sqrt(abs(values[order])),
         columns[:, : len(order)],

@@ -76,6 +76,8 @@ def solve(
                 found, more = _iterated(matrix, centred(rhs), cycle, tol, limit - count, watch)
                 count += more
             found = centred(found)
+            if np.frexp(abs(found).max())[1] + exponent - intake.exponent > 1024:
+                raise MMFError("the solution is too large for float64; scale the right-hand side down")
             x[:, number] = np.ldexp(found, exponent - intake.exponent)
             residuals.append(_residual(matrix, found, rhs))
             counts.append(count)
@@ -100,8 +102,8 @@ def _centring(a: Any) -> Callable[[Floats], Floats]:
     return (lambda x: x - (np.bincount(labels, x) * weights)[labels]) if weights.any() else lambda x: x
 
 
-class _Breakdown(Exception):
-    """Conjugate gradients met a direction of negative energy, so the matrix is indefinite."""
+class _Stop(Exception):
+    """Ends a Krylov method from its callback, with the iterate to keep."""
 
 
 def _iterated(
@@ -114,21 +116,26 @@ def _iterated(
         nonlocal count, energy
         count, before, energy = count + 1, energy, float(left @ change)
         if cycle.definite and not energy >= before * (1 - 1e-7):  # on a definite matrix it only rises
-            raise _Breakdown
-        if count % 16 == 0:
-            watch(float(np.linalg.norm(left - a @ change) / np.linalg.norm(b)))
+            raise _Stop(np.zeros(len(b)))
+        if count % (16 if cycle.definite else 2) == 0:
+            watch(reached := residual * _residual(a, change, left))
+            if reached <= 0.9 * tol:
+                raise _Stop(change)
 
     while residual > tol and count < limit:
-        left, wanted, energy = b - a @ x, 0.9 * tol / residual, 0.0
-        method, wanted = (cg, wanted) if cycle.definite else (minres, max(1e-3 * wanted, 1e-15))
+        # SciPy's MINRES stops by tests that depend on the units, so it gets unit data and the test above.
+        left, energy = b - a @ x, 0.0
+        unit = 1.0 if cycle.definite else float(np.sqrt(abs(left @ (cycle @ left)))) or 1.0
+        left /= unit
+        method, wanted = (cg, 0.9 * tol / residual) if cycle.definite else (minres, 0)
         try:
             with np.errstate(all="ignore"):
-                better = x + method(a, left, rtol=wanted, maxiter=limit - count, M=cycle, callback=step)[0]
-        except _Breakdown:
+                change = method(a, left, rtol=wanted, maxiter=limit - count, M=cycle, callback=step)[0]
+        except _Stop as stop:
+            change = stop.args[0]
+        if not (reached := _residual(a, x + unit * change, b)) < residual:
             break
-        if not (reached := _residual(a, better, b)) < residual:
-            break
-        x, residual, stalled = better, reached, reached > 0.9 * residual
+        x, residual, stalled = x + unit * change, reached, reached > 0.9 * residual
         if stalled:
             break
     return x, count

@@ -40,6 +40,9 @@ def apply(
       inverse-transform  Qᵀ x
       compress           x from few coefficients (the default with --keep or --soft)
 
+    These are exact for F. Solving with F is close to solving with the matrix only if F's error is
+    small beside the shift, or beside the matrix's least eigenvalue; `mmf solve` uses the matrix itself.
+
     \b
     Examples:
       mmf apply out.h5 x.npy -o y.npy

@@ -22,11 +22,11 @@ SHOWN = 12
 
 @click.command()
 @click.argument("file", metavar="INPUT|FACTORS", type=shared.FILE)
-@shared.output_option("Write each node's cluster, tab-separated.")
+@shared.output_option("Write each node's cluster, as .tsv or .csv.")
 @click.option("--clusters", type=shared.POSITIVE, metavar="K", help="Exactly this many.  [default: by modularity]")
 @click.option("--linkage", type=shared.FILE, metavar="FILE", help="Write the tree as a SciPy linkage matrix (NPY).")
 @click.option("--newick", type=shared.FILE, metavar="FILE", help="Write the tree in Newick format.")
-@click.option("--memberships", type=shared.FILE, metavar="FILE", help="Write soft memberships, tab-separated.")
+@click.option("--memberships", type=shared.FILE, metavar="FILE", help="Write soft memberships, as .tsv or .csv.")
 @click.option(
     "-k",
     "--order",
@@ -58,7 +58,7 @@ def cluster(
     """
     if order and not memberships:
         raise OptionError("-k sets the order for --memberships; give that too")
-    session.check_files([file, truth], [output, newick, memberships], [linkage, plot])
+    session.check_files([file, truth], [newick], [linkage, plot], [output, memberships])
     source = session.open(file)
 
     import numpy as np
@@ -89,9 +89,13 @@ def cluster(
     report = {
         "n": subject.n,
         "clusters": len(found.sizes),
-        **{name: getattr(found, name) for name in ("modularity", "sizes", "conductances", "taken_as", "unattached")},
+        **{
+            name: getattr(found, name)
+            for name in ("modularity", "sizes", "conductances", "estimated", "taken_as", "unattached")
+        },
         "conductance": found.conductances.mean(),
         "input": about,
+        "outputs": [name for name in (output, memberships, linkage, newick, plot) if name],
     }
     if known:
         report["agreement"] = agreement(found.labels[known[0]], known[1]) | {"nodes": len(known[0])}
@@ -138,15 +142,15 @@ def _show(report: Report, found: "Clustering") -> list[Any]:
     overview = {
         "Input": describe_input(report["input"]),
         "Taken as": report["taken_as"],
-        "Clusters": f"{report['clusters']:,}, of {report['sizes'][0]:,} to {report['sizes'][-1]:,} nodes",
-        "Modularity": report["modularity"],
+        "Clusters": f"{report['clusters']:,}, of sizes {report['sizes'][-1]:,} to {report['sizes'][0]:,}",
+        "Modularity": f"{report['modularity']:.4g}" + " (an estimate)" * report["estimated"],
         "Mean conductance": report["conductance"],
         "Unattached": f"{report['unattached']:,} nodes in tiny components joined cluster 0"
         if report["unattached"]
         else None,
         "Agreement": scores and f"AMI {scores['ami']:.3f}, NMI {scores['nmi']:.3f}, ARI {scores['ari']:.3f}",
     }
-    return [_top_of_tree(found), facts(overview)]
+    return [_top_of_tree(found), facts(overview | {"Wrote": ", ".join(report["outputs"]) or None})]
 
 
 def _top_of_tree(found: "Clustering") -> "Tree":
@@ -165,14 +169,14 @@ def _top_of_tree(found: "Clustering") -> "Tree":
         if len(labels) > 1:
             return Text(f"{sizes[node]:,} nodes in {len(labels):,} clusters", "dim"), True
         return Text(
-            f"cluster {labels[0]}: {sizes[node]:,} nodes, conductance {found.conductances[labels[0]]:.3f}"
+            f"cluster {labels[0]}: size {sizes[node]:,}, conductance {found.conductances[labels[0]]:.3f}"
         ), False
 
     label, divisible = branch(2 * n - 2)
     root = Tree(label)
     closed = {2 * n - 2: root} if divisible else {}
     for _ in range(SHOWN - 1):
-        if closed:
+        if closed and sizes[max(closed, key=sizes.__getitem__)] > n / 50:
             node = max(closed, key=sizes.__getitem__)
             parent = closed.pop(node)
             for child in found.linkage[node - n, :2].astype(int).tolist():

@@ -35,7 +35,7 @@ def _rank(context: click.Context, option: click.Parameter, value: str | None) ->
 )
 @click.option("--exact", is_flag=True, help="Use a truncated SVD of the whole matrix.")
 @click.option("--trials", type=shared.POSITIVE, default=1, metavar="N", help="Repeat the sampling, to show the spread.")
-@click.option("--scores", type=shared.FILE, metavar="FILE", help="Write every row's leverage score, tab-separated.")
+@click.option("--scores", type=shared.FILE, metavar="FILE", help="Write every row's leverage score, as .tsv or .csv.")
 @shared.seed_option
 @shared.plot_option
 @shared.input_options
@@ -58,7 +58,7 @@ def coherence(
     """
     if exact and columns:
         raise OptionError("--exact uses every column; leave out -l")
-    session.check_files([matrix], [scores], [plot])
+    session.check_files([matrix], [], [plot], [scores])
 
     import numpy as np
 
@@ -117,13 +117,13 @@ def _meaning(found: "Coherence", n: int) -> str:
         )
     elif found.mu0 <= 5:
         words = (
-            "Low coherence: the leading directions are spread evenly, so uniform sampling works; "
-            f"about {min(needed, n):,} samples meet them all."
+            "Low coherence: the leading directions are spread evenly, so uniform sampling works, and about "
+            f"{min(needed, n):,} columns find them all. MMF may still do better; `mmf compare-nystrom` tells."
         )
     else:
         size = f"about {needed:,} of the {n:,} rows" if needed < n else "nearly every row"
         words = (
-            f"Middling coherence: a uniform sample needs {size} to meet all {found.rank} directions; "
+            f"Middling coherence: a uniform sample needs {size} to find all {found.rank} directions; "
             "pivoted or leverage sampling needs fewer."
         )
     if found.energy < 0.9:

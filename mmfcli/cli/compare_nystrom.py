@@ -13,7 +13,9 @@ from mmfcli.memory import in_words
 
 @click.command("compare-nystrom")
 @click.argument("matrix", metavar="INPUT", type=shared.FILE)
-@click.option("--ranks", type=shared.Counts(), help="The ranks, and core sizes, to compare at.  [default: 25,50,100]")
+@click.option(
+    "--ranks", type=shared.Counts(), help="The ranks, and core sizes, to compare at.  [default: 25,50,100, up to n / 2]"
+)
 @click.option(
     "--trials", type=shared.POSITIVE, default=5, metavar="N", help="Runs of each random method.  [default: 5]"
 )
@@ -56,12 +58,13 @@ def _show(report: Report) -> list[Any]:
 
     def line(row: Report) -> list[Any]:
         error, spectral = (
-            "~" * (key in row["estimated"]) + f"{row[key]:.3g}" for key in ("relative_error", "spectral_error")
+            "~" * (key in row["estimated"] and row[key] > 0) + f"{row[key]:.3g}"
+            for key in ("relative_error", "spectral_error")
         )
         spread = "{:.2g}–{:.2g}".format(*row["error_spread"]) if row["trials"] > 1 else ""
         return [
             row["method"],
-            row["rank"],
+            None if row["method"] == "diagonal" else row["rank"],
             in_words(row["stored_bytes"]),
             error,
             spread,

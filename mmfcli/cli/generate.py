@@ -62,7 +62,7 @@ def generate(
     """
     kind = shared.output_format(output, kind)
     text, binary = shared.by_kind(output, kind)
-    session.check_files([], [*text, labels], binary)
+    session.check_files([], text, binary, [labels])
 
     import numpy as np
 

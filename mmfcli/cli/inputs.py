@@ -25,13 +25,9 @@ class InputOptions:
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None and value is not False}
 
-    def or_recorded(self, recorded: dict[str, Any]) -> "InputOptions":
-        """These options or, if none is given, the ones that a factor file recorded."""
-        return (
-            self
-            if self.given()
-            else replace(self, **{name: recorded[name] for name in asdict(self) if name in recorded})
-        )
+    def over(self, recorded: dict[str, Any]) -> "InputOptions":
+        """The options that a factor file recorded, with any that are given here in their place."""
+        return replace(self, **({name: recorded[name] for name in asdict(self) if name in recorded} | self.given()))
 
     def contents(self, source: "Source") -> "Contents":
         """Any real matrix. A kernel, or a dense matrix in a file, is left unloaded."""

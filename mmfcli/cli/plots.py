@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 import scipy.sparse as sp
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from mmfcli.cli.session import printable
 from mmfcli.engine.arrays import Floats, Ints, as_array
@@ -37,6 +37,13 @@ def drawn(name: str, width: float, height: float) -> Iterator[Figure]:
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
         with atomic.written(name) as file:
             figure.savefig(file, format=kind, dpi=120, metadata=undated)
+
+
+def plain_ticks(axis: Any, unit: str = "") -> None:
+    """Label a logarithmic axis with several ordinary numbers, however narrow its range."""
+    low, high = axis.get_data_interval()
+    locator = MaxNLocator(4, integer=True) if high < 8 * low else LogLocator(subs=(1, 3) if high < 300 * low else (1,))
+    axis.set(major_locator=locator, major_formatter=EngFormatter(unit), minor_formatter=NullFormatter())
 
 
 def pixels(order: Ints) -> sp.csr_array:
@@ -83,6 +90,7 @@ def plot_factorization(name: str, factors: Factorization, intake: Intake) -> Non
         error.legend(frameon=False)
         size.semilogy(levels, [factors.n, *(level.active for level in factors.per_level)], marker=marker, markersize=4)
         size.set(xlabel="level", ylabel="active rows")
+        plain_ticks(size.yaxis)
         for ax in (error, size):
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         both = {"The matrix, in the tree's order": picture_of(intake, average)}
@@ -131,7 +139,7 @@ def plot_contest(name: str, contest: "Contest") -> None:
         )
         by_rank.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         by_bytes.set(xlabel="stored bytes")
-        by_bytes.xaxis.set(major_formatter=EngFormatter("B"), minor_formatter=NullFormatter())
+        plain_ticks(by_bytes.xaxis, "B")
         figure.legend(*by_bytes.get_legend_handles_labels(), loc="outside right center", frameon=False)
 
 

@@ -43,7 +43,7 @@ def reconstruct(
     """Write the approximation or a factor as a matrix, or check the error.
 
     The approximation is dense even for a sparse matrix, and is written in blocks. With --against, the
-    input is taken as it was for `mmf factorize`, unless input options are given here.
+    input is taken as it was for `mmf factorize`; input options given here take precedence.
 
     \b
     Examples:
@@ -128,7 +128,7 @@ def _measured(session: Session, factors: "Factorization", against: str, taking: 
         recorded.pop("dataset", None)
     if source.format != "text":
         recorded.pop("unweighted", None)
-    intake, contents = taking.or_recorded(recorded).symmetric(source)
+    intake, contents = _as_factorized(source, factors, [taking.over(recorded), taking])
     if intake.n != factors.n:
         raise MMFError(f"{source.name} has {intake.n:,} rows, and the factors have {factors.n:,}")
     if contents.nodes is not None and factors.nodes is not None and not np.array_equal(contents.nodes, factors.nodes):
@@ -142,6 +142,23 @@ def _measured(session: Session, factors: "Factorization", against: str, taking: 
         "same_matrix": intake.fingerprint == factors.fingerprint,
         "input": contents.about,
     }
+
+
+def _as_factorized(source: Any, factors: "Factorization", ways: list[InputOptions]) -> Any:
+    """The file may hold the original input, or the matrix derived from it. Prefer the way that gives that matrix."""
+    first: Any = None
+    for way in dict.fromkeys(ways):
+        try:
+            found = way.symmetric(source)
+        except MMFError as error:
+            first = first or error
+            continue
+        if found[0].fingerprint == factors.fingerprint:
+            return found
+        first = first or found
+    if isinstance(first, MMFError):
+        raise first
+    return first
 
 
 def _show(report: Report) -> list[Any]:

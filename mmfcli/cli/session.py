@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -83,10 +83,19 @@ class Session(logging.Handler):
         self.progress(f"Reading {os.path.basename(source.name)}")
         return source
 
-    def check_files(self, inputs: list[str | None], text: list[str | None], binary: list[str | None]) -> None:
+    def check_files(
+        self,
+        inputs: list[str | None],
+        text: list[str | None],
+        binary: list[str | None],
+        tables: Sequence[str | None] = (),
+    ) -> None:
         """Refuse, before any work, outputs that cannot be written or would destroy something."""
         sources = [name for name in inputs if name is not None]
-        outputs = [name for name in (*text, *binary, self.report_file) if name is not None]
+        outputs = [name for name in (*text, *binary, *tables, self.report_file) if name is not None]
+        for name in filter(None, tables):
+            if name.lower().endswith((".npy", ".npz", ".h5", ".mtx", ".gz")):
+                raise OptionError(f"{name} would hold a table of text; name it .tsv or .csv")
         if sources.count(atomic.STANDARD) > 1:
             raise OptionError("only one input can be standard input")
         for first, second in combinations(outputs, 2):

@@ -55,7 +55,7 @@ def solve(
     from mmfcli.analysis.solving import solve as solve_system
 
     intake, contents = taking.symmetric(session.open(matrix))
-    b = read_vectors(session, rhs, rhs_dataset, intake.n, contents.nodes)
+    b = read_vectors(session, rhs, rhs_dataset, intake.n, contents.nodes, "--rhs-dataset")
     session.progress("Building the preconditioner")
     solution = solve_system(intake, b, tol=tol, max_iterations=max_iterations, progress=session.progress)
     if solution.converged:
@@ -66,6 +66,7 @@ def solve(
     if not solution.converged:
         ran_out = solution.iterations >= max_iterations
         advice = "raise --max-iterations or --tol" if ran_out else "the system may be singular, or --tol below rounding"
+        advice += "; for a graph's Laplacian, use --as laplacian" * (not intake.matrix.diagonal().any())
         raise MMFError(
             f"did not converge: the residual is {solution.residual:.3g} "
             f"after {solution.iterations:,} iterations; {advice}"

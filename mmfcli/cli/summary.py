@@ -32,7 +32,7 @@ def summary(factors: "Factorization", file_bytes: int) -> Report:
         "rotations": len(factors.rotations),
         **{name: options[name] for name in ("order", "method", "search", "objective")},
         "stopped_by": factors.stopped_by,
-        "stop_reason": STOPS[factors.stopped_by],
+        "stop_reason": STOPS[factors.stopped_by] if factors.relative_error else STOPS[factors.stopped_by].split(";")[0],
         "file_bytes": file_bytes,
         "fingerprint": factors.fingerprint,
         "per_level": [level._asdict() for level in factors.per_level],

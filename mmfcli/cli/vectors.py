@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from mmfcli.engine.arrays import Floats
 
 
-def read_vectors(session: Session, name: str, dataset: str | None, n: int, nodes: Any) -> "Floats":
+def read_vectors(
+    session: Session, name: str, dataset: str | None, n: int, nodes: Any, option: str = "--dataset"
+) -> "Floats":
     """A vector, or columns, in the matrix's row order. Rows with ids may come in any order."""
     import numpy as np
 
@@ -18,7 +20,10 @@ def read_vectors(session: Session, name: str, dataset: str | None, n: int, nodes
     from mmfcli.formats.reading import read_contents
 
     source = session.open(name)
-    contents = read_contents(source, dataset, "table", False)
+    try:
+        contents = read_contents(source, dataset, "table", False)
+    except MMFError as error:
+        raise MMFError(str(error).replace("--dataset", option)) from error
     with source.explaining(damaged=False):
         values = contents.loaded()
         x = real_vectors(values.T if values.shape == (1, n) else values, n)

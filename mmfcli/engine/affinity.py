@@ -42,7 +42,7 @@ def rescaled(weights: sp.csr_array, scale: Floats, factor: float = 1.0) -> sp.cs
 def affinity_of(a: Matrix, rng: np.random.Generator) -> Affinity:
     """Entries off the diagonal that are mostly positive are similarities; mostly negative, a Laplacian's."""
     n, diagonal = a.shape[0], a.diagonal()
-    if np.isin(diagonal, (0.5, 1)).all() and diagonal.min() == 0.5 and a.min() >= 0:
+    if np.isin(diagonal, (0.5, 1)).all() and diagonal.min() == 0.5 and a.min() >= 0 and a.sum() > diagonal.sum():
         laplacian = (np.eye(n) if isinstance(a, np.ndarray) else sp.eye_array(n, format="csr")) - a
         found = affinity_of(laplacian, rng)
         if abs(laplacian @ found.smooth).max() < 1e-3 * found.smooth.max():

@@ -31,7 +31,7 @@ def require_room(shape: tuple[int, ...], entries: int) -> None:
 def real_matrix(a: Any) -> Matrix:
     """Any real two-dimensional input as an array, or as CSR with valid, sorted, distinct indices."""
     if not sp.issparse(a):
-        a = np.asarray(a)
+        a = a.toarray() if hasattr(a, "toarray") else np.asarray(a)
     require_real(a.dtype)
     if a.ndim != 2:
         raise MMFError(f"a matrix has two dimensions, and this array has {a.ndim}")

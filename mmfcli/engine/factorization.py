@@ -59,6 +59,7 @@ class Factorization(LinearOperator):
     stopped_by: str
     options: dict[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
+    precision: float = 2.0**-52  # of the input's entries
     nodes: NDArray[Any] | None = None  # each row's id, if the input had ids
     tree: Tree | None = None  # with the smooth objective, the merges up to the root
 
@@ -165,7 +166,7 @@ class Factorization(LinearOperator):
 
     @cached_property
     def _spectrum(self) -> Spectrum:
-        return Spectrum(self.diagonal, self.retired_at > 0, self.core)
+        return Spectrum(self.diagonal, self.retired_at > 0, self.core, self.precision)
 
     def compress(self, x: ArrayLike, *, keep: int | None = None, soft: float | None = None) -> Compressed:
         """Approximate a vector, or each column, from few coefficients.

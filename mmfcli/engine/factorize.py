@@ -101,7 +101,7 @@ def _search(intake: Intake, options: Options, tell: Progress, reserved: int) -> 
     by_default = not (options.core or options.sizes or tol is not None or (options.sequential and options.levels))
     if by_default:
         core, tol = default_core(intake.n), None if smooth else DEFAULT_TOL
-    allowance = np.inf if tol is None else min(tol, 2) ** 2 * intake.energy * (1 - 1e-12)
+    allowance = np.inf if tol is None else tol**2 * intake.energy * (1 - 1e-12)
     if options.tol is not None and not options.core and not options.order and order > 2:
         run, order = fewest_bytes(intake, options, allowance, tell)
     else:
@@ -154,5 +154,6 @@ def _result(intake: Intake, run: Run, options: dict[str, Any], stopped_by: str) 
         stopped_by=stopped_by,
         options=options,
         fingerprint=intake.fingerprint,
+        precision=intake.precision,
         tree=run.tree,
     )

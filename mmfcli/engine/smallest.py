@@ -17,6 +17,8 @@ from mmfcli.errors import OptionError
 from mmfcli.options import Options
 
 LARGEST_BLOCK = 1024
+# After the first level, the rows of a narrow kernel have less in common, and fewer should retire at once.
+GENTLE = 0.55
 
 
 @dataclass
@@ -24,7 +26,8 @@ class WithinBudget:
     """Both a plan and a search: shrink the core until the file fits.
 
     Rotations may take `share` of the room; past that, rows retire unrotated. `rival` is the
-    error to beat, at which the attempt is given up.
+    error to beat, at which the attempt is given up. Levels after the first retire at most `later_pace` of
+    the rows, and all head for `aim` of the core's room.
     """
 
     budget: int
@@ -32,22 +35,26 @@ class WithinBudget:
     share: float
     rival: float
     levels: int | None
+    later_pace: float
+    aim: float
     allowance: float = np.inf
     _rotating: bool = field(default=True, init=False)
 
     def quota(self, run: Run) -> Quota | None:
         if run.stored_bytes <= self.budget or run.size == 1 or run.lost > self.rival:
             return None
-        n, pace = run.size, self.searcher.pace
+        if len(run.steps) == self.levels:
+            return None
+        n, pace = run.size, min(self.searcher.pace, self.later_pace if run.steps else 1)
         if pace == 0:
             return Quota(1, 1)
         counts = np.arange(1, n)
-        core = run.core_bytes * (1 - counts / n) ** 2
+        core = run.core_bytes * (1 - counts / n) ** 2 / self.aim
         fitting = run.stored_bytes - run.core_bytes + core + self._price(run, counts) + 12 <= self.budget
         count = int(counts[fitting.argmax()]) if fitting.any() else n - 1
         if self.levels:
-            count = int(np.ceil(n - n * (1 - count / n) ** (1 / max(1, self.levels - len(run.steps)))))
-        count = max(1, min(max(count, n // 200), int(pace * n)))
+            count = int(np.ceil(n - n * (1 - count / n) ** (1 / (self.levels - len(run.steps)))))
+        count = max(1, min(max(count, n // 200), int((max(pace, 0.5) if self.levels else pace) * n)))
         return Quota(count if self.searcher.blocks or self.levels else (count + 1) // 2, count)
 
     def _price(self, run: Run, counts: np.ndarray) -> np.ndarray:
@@ -87,44 +94,51 @@ def least_error(intake: Intake, options: Options, budget: int, progress: Progres
     n, best = intake.n, None
     floor = storage.fixed_bytes(n, n - 1 if options.sequential else 60)
 
-    def attempt(order: int, share: float = 1.0) -> bool:
+    def attempt(order: int, share: float = 1.0, later_pace: float = 1.0) -> bool:
+        """Whether this run is the best so far. With -L there is no level to spare, so it may aim lower."""
         nonlocal best
-        searcher = searcher_for(intake, options, order, compact=intake.dense or order >= BLOCK_ORDER)
-        plan = WithinBudget(budget, searcher, share, np.inf if best is None else best[0].lost, options.levels)
-        run = start(intake, options, order)
-        if run.stored_bytes > budget and floor > budget:
-            least = min(run.stored_bytes, floor) + (options.budget or budget) - budget
-            raise OptionError(f"--budget must be at least {least} ({memory.in_words(least)}) to hold the diagonal")
-        run.complete(plan, plan, _stage(progress, order))
-        if run.stored_bytes > budget or (best is not None and run.lost >= best[0].lost):
+        if best is not None and best[0].lost <= 1e-28 * intake.energy:
             return False
-        best, run.tree = (run, order), searcher.tree(run)
-        return True
+        for aim in (1.0, 0.9, 0.6) if options.levels else (1.0,):
+            searcher = searcher_for(intake, options, order, compact=intake.dense or order >= BLOCK_ORDER)
+            rival, run = np.inf if best is None else best[0].lost, start(intake, options, order)
+            if run.stored_bytes > budget and floor > budget:
+                least = min(run.stored_bytes, floor) + (options.budget or budget) - budget
+                raise OptionError(f"--budget must be at least {least} ({memory.in_words(least)}) to hold the diagonal")
+            plan = WithinBudget(budget, searcher, share, rival, options.levels, later_pace, aim)
+            if run.complete(plan, plan, _stage(progress, order)).lost >= rival:
+                break
+            if run.stored_bytes <= budget:
+                best, run.tree = (run, order), searcher.tree(run)
+                return True
+        return False
 
-    def perfect() -> bool:
-        return best is not None and best[0].lost <= 1e-28 * intake.energy
-
-    # The values that each row's rotations can have. Blocks that keep a quarter of their rows use a
-    # quarter of their order, and the order that spends it all equals a low-rank approximation. Levels
-    # that are spread by -L keep more rows, so their blocks must be smaller.
-    per_row = (budget - floor) / (8 * n)
+    per_row = (budget - floor) / (8 * n) - 0.6  # the values that each row's rotations can have
     if options.order or options.sequential or options.search == "exact" or options.objective == "smooth":
-        for share in (1.0,) if intake.dense else (1.0, 0.5):
-            attempt(options.order or 2, share)
-    elif intake.dense and per_row >= 3:
+        attempt(options.order or 2)
+        attempt(options.order or 2, *((1.0, GENTLE) if intake.dense else (0.5,)))
+    elif intake.dense and per_row >= 2.4:
+        # Blocks that keep a quarter of their rows take a quarter of their order in values a row. Levels
+        # that are spread by -L keep more rows, so their blocks must be smaller.
         stretch = min(4, (n / min(n, (n * per_row / 2) ** 0.5)) ** (1 / options.levels)) if options.levels else 4
-        low, middle, high = (int(min(stretch * share * (per_row - 0.6), LARGEST_BLOCK, n)) for share in (0.4, 0.72, 1))
-        attempt(max(middle, 3))
-        if not perfect() and not (high > middle and attempt(high)) and middle > low > 2:
-            attempt(low)
+
+        def blocks(spent: float, later_pace: float) -> bool:
+            return attempt(max(3, int(min(stretch * spent * per_row, LARGEST_BLOCK, n))), 1.0, later_pace)
+
+        blocks(0.6, GENTLE)
+        if blocks(0.75, 1.0):
+            blocks(1.0, 1.0)  # spending it all on rotations equals a low-rank approximation
+        elif not blocks(0.72, GENTLE):
+            blocks(0.4, GENTLE)
     else:
         attempt(2)
-        if not perfect() and not (per_row >= 10 and attempt(8 if per_row >= 20 else 4)):
+        if not (per_row >= 10 and attempt(8 if per_row >= 20 else 4)):
             attempt(2, 0.5)
             attempt(2, 0.0)
     if best is None:
         attempt(options.order or 2, 0.0)
-    assert best is not None, "the diagonal alone fits"
+    if best is None:
+        raise OptionError(f"the matrix does not fit --budget after -L {options.levels}; raise either, or leave out -L")
     return best
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import norm
 
 from mmfcli import memory
 from mmfcli.engine.arrays import Flags, Floats, Matrix, as_array
@@ -18,10 +19,10 @@ QUICK_CORE, LARGEST_CORE = 1000, 10_000
 
 
 class Spectrum:
-    """H's eigenvalues are the wavelets' diagonal entries and those of the core."""
+    """H's eigenvalues are the wavelets' diagonal entries and those of the core. `precision` is the input's."""
 
-    def __init__(self, diagonal: Floats, is_wavelet: Flags, core: Matrix) -> None:
-        self.diagonal, self.is_wavelet, self.core = diagonal, is_wavelet, core
+    def __init__(self, diagonal: Floats, is_wavelet: Flags, core: Matrix, precision: float) -> None:
+        self.diagonal, self.is_wavelet, self.core, self.precision = diagonal, is_wavelet, core, precision
 
     @cached_property
     def _eigen(self) -> tuple[Floats, Floats]:
@@ -36,10 +37,11 @@ class Spectrum:
     def _by_elimination(self) -> bool:
         return self.core.shape[0] > (QUICK_CORE if sp.issparse(self.core) else LARGEST_CORE)
 
-    def _shifted(self, shift: float, core_values: Floats) -> Floats:
+    def _shifted(self, shift: float, core_values: Floats, keep_tiny: bool = False) -> Floats:
         """The wavelets' values plus the shift, then the core's, with rounding set to zero."""
         values = np.append(self.diagonal[self.is_wavelet] + shift, core_values)
-        return np.where(abs(values) > ZERO * max(abs(values).max(), abs(shift)), values, 0)
+        real = abs(values) > ZERO * max(abs(values).max(), abs(shift))
+        return np.where(real | ((values > 0) & keep_tiny), values, 0)
 
     def _pivots(self, shift: float) -> tuple[Any, Floats]:
         """A sparse LU factorization of the shifted core, and values whose product is its determinant."""
@@ -51,6 +53,11 @@ class Spectrum:
             lu = splu(shifted, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True})
         except RuntimeError:  # exactly singular
             return None, np.zeros(size)
+        probe = np.random.default_rng(0).standard_normal(size)
+        for _ in range(3):  # pivots carry too much rounding to show a null vector, but inverse iteration finds it
+            probe = lu.solve(probe / norm(probe, check_finite=False))
+        if not norm(probe, check_finite=False) * ZERO * abs(shifted).max() < 1:
+            return None, np.zeros(size)
         pivots = lu.U.diagonal()
         pivots[0] *= _parity(lu.perm_r) * _parity(lu.perm_c)
         return lu, pivots
@@ -60,7 +67,9 @@ class Spectrum:
         _require_finite(shift)
         eliminating = exponent == -1 and self._by_elimination()
         lu, core_values = self._pivots(shift) if eliminating else (None, self._eigen[0] + shift)
-        values = self._shifted(shift, core_values)
+        values = self._shifted(shift, core_values, keep_tiny=exponent > 0)
+        if exponent != -1:  # a semidefinite matrix, once rounded to its precision, is a little indefinite
+            values[(values < 0) & (values > -4 * self.precision * norm(values))] = 0
         if exponent != -1 and values.min() < 0:
             raise MMFError(
                 f"the approximation is indefinite, so it has no square root; its least eigenvalue is "

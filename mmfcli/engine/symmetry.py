@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from mmfcli import memory
 from mmfcli.engine.arrays import Floats, Matrix
+from mmfcli.engine.checks import precision_of
 from mmfcli.engine.threads import each
 from mmfcli.errors import MMFError
 
@@ -30,7 +31,7 @@ class Asymmetry:
     one_triangle: bool
 
     def is_rounding(self, dtype: np.dtype[Any]) -> bool:
-        return self.size <= (max(1e-8, 32 * float(np.finfo(dtype).eps)) if dtype.kind == "f" else 0)
+        return self.size <= (precision_of(dtype) ** 0.5 if dtype.kind == "f" else 0)
 
 
 def tiles(n: int) -> Iterator[tuple[slice, slice]]:

@@ -43,7 +43,7 @@ def choose(entries: Mapping[str, Entry], dataset: str | None) -> Contents:
         found = [name for name in ("Problem.A", "Problem/A") if name in entries] or candidates
     if len(found) == 1 or (found and dataset is not None):
         return Contents(entries[found[0]].load(), about={"dataset": found[0]}, flat=len(entries[found[0]].shape) == 1)
-    names = candidates or list(entries)
+    names = sorted(usable, key=lambda name: name not in matrices) or list(entries)
     listing = ", ".join(
         f"{name} ({' × '.join(map(str, entries[name].shape)) or 'a number'})" for name in names[:LISTED]
     )

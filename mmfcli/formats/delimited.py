@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from mmfcli.formats.numbers import BadLine, Table, comma_advice, read_numbers, r
 from mmfcli.formats.source import Source
 
 BOM = b"\xef\xbb\xbf"
+ID_COLUMN = re.compile(r"(node[ _]?)?(id|name)?|index", re.IGNORECASE)
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
 
 
@@ -45,11 +47,15 @@ class Layout:
         while stream.tell() < end and len(found) < 4:
             offset, number = stream.tell(), number + 1
             if holds_data(line := rest_of_line(stream).decode(errors="replace")):
-                found.append((number, offset, line))
+                found.append((number, offset, _with_plain_weight(line)))
         if not found:
             raise MMFError("the file is empty but for comments and blank lines")
         separator = _separator([line for _, _, line in found])
         return cls(source, separator, [Line(number, offset, fields(line, separator)) for number, offset, line in found])
+
+    @property
+    def has_comments(self) -> bool:
+        return bool(re.search(rb"(^(\xef\xbb\xbf)?|[\r\n])[ \t]*[#%]", self.source.rewound().read()))
 
     def numbers(self, first: Line, integers: int, reals: int) -> Table:
         self.source.stream.seek(first.offset)
@@ -67,12 +73,20 @@ class Layout:
             ) from None
         for number, line in enumerate(re.split(r"\r\n?|\n", text), first.number):
             if holds_data(line):
-                yield number, fields(line, self.separator)
+                yield number, fields(_with_plain_weight(line), self.separator)
 
 
 def holds_data(line: str) -> bool:
     """A spreadsheet's error value looks like a comment, but stands where data should."""
     return line.strip(" \t\r\n,;")[:1] not in "#%" or line.startswith(SPREADSHEET_ERRORS)
+
+
+def _with_plain_weight(line: str) -> str:
+    """NetworkX ends a line with the edge's attributes, such as `{'weight': 2}`; the weight is 1 if absent."""
+    if "{" not in line or not (found := re.fullmatch(r"(.*?[\s,;])\{(|'.*)\}\s*", line)):
+        return line
+    weight = re.search(r"'weight': (?:np\.\w+\()?([^,)]+)", found[2])
+    return found[1] + (weight[1] if weight else "1")
 
 
 def _separator(lines: list[str]) -> str:
@@ -92,27 +106,30 @@ def fields(line: str, separator: str) -> list[str]:
         line = line.strip().replace("\t", " ") if separator == " " else line.strip("\r\n")
         parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     elif separator == " " or separator not in line:
-        return line.split()
+        return line.split() or [""]
     else:
         parts = line.split(separator)
-    parts = [part.strip() for part in parts]
-    while parts and not parts[-1]:
+    parts = [part.strip() for part in parts] or [""]
+    while len(parts) > 1 and not parts[-1]:
         parts.pop()
     return parts
 
 
+def counts_columns(lines: list[Line]) -> bool:
+    """Whether the first line is 0,1,2,..., which pandas writes over columns that have no names."""
+    names = lines[0].fields[lines[0].fields[0] == "" :]
+    return len(lines) > 1 and len(names) > 1 and names == [str(column) for column in range(len(names))]
+
+
 def read_table(source: Source) -> Contents:
-    """Rows of numbers, after a header if there is one. A first column headed `node` holds ids."""
+    """Rows of numbers, after a header if there is one. The header may name a first column of ids."""
     layout = Layout.of(source)
-    first, header = layout.lines[0], []
-    if all(to_float(field) is None for field in first.fields) and len(layout.lines) > 1:
-        first, header = layout.lines[1], first.fields
+    first, header, rest = layout.lines[0], [], layout.lines[1:]
+    numbered = layout.separator == "," and counts_columns(layout.lines) and "." in "".join(rest[0].fields)
+    if rest and (numbered or first.fields[0] == "" or all(to_float(field) is None for field in first.fields)):
+        first, header = rest[0], first.fields
     about = {"format": "table", **({"header": header} if header else {})}
-    if first.fields[0] == "" or header[:1] == [""]:
-        raise MMFError(
-            "the first column has no name, so it may be an index and not data; name it `node`, or leave it out"
-        )
-    named = [name.lower() for name in header[:1]] == ["node"]
+    named = len(header) > 1 and bool(ID_COLUMN.fullmatch(header[0]))
     try:
         if not named:
             return Contents(layout.numbers(first, 0, len(first.fields)).reals, about=about)
@@ -156,10 +173,10 @@ def as_cells(nodes: NDArray[Any]) -> list[Any]:
 
 
 def write_by_node(name: str, nodes: NDArray[Any], columns: dict[str, NDArray[Any]]) -> None:
-    """A tab-separated file with a header, and each node's id in the first column."""
+    """A table with a header and each node's id in the first column; tab-separated unless it is a .csv."""
+    rows = zip(as_cells(nodes), *(column.tolist() for column in columns.values()), strict=True)
     with atomic.written(name, seekable=False) as stream:
-        write_rows(stream, [["node", *columns]])
-        write_rows(stream, zip(as_cells(nodes), *(column.tolist() for column in columns.values()), strict=True))
+        write_rows(stream, chain([["node", *columns]], rows), "," if name.lower().endswith(".csv") else "\t")
 
 
 def write_table(stream: IO[bytes], blocks: Iterable[Floats], nodes: NDArray[Any] | None, separator: str) -> None:

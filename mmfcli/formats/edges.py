@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mmfcli.engine.arrays import Floats, Ints
 from mmfcli.errors import MMFError
 from mmfcli.formats.contents import Contents
-from mmfcli.formats.delimited import Layout, Line, as_ids, number_in
+from mmfcli.formats.delimited import Layout, Line, as_ids, counts_columns, number_in
 from mmfcli.formats.numbers import BadLine, to_float
 from mmfcli.formats.source import Source
 
@@ -40,8 +40,8 @@ def read_edges(source: Source, unweighted: bool, certain: bool) -> Contents:
         nodes, ends, others = _named_edges(layout, first, columns, certain)
     else:
         nodes, ends = _numbered(ends)
-    if others.size and not header and not certain and nodes.dtype != object:
-        _rule_out_other_tables(nodes[ends[0]], nodes[ends[1]], others[:, 0])
+    if not header and not certain and nodes.dtype != object:
+        _rule_out_other_tables(layout, nodes[ends[0]], nodes[ends[1]], others)
     matrix, edges = _adjacency(nodes, ends, others[:, 0] if len(columns) == 3 else None)
     about = {
         "format": "edge-list",
@@ -57,6 +57,8 @@ def read_edges(source: Source, unweighted: bool, certain: bool) -> Contents:
 def _header(lines: list[Line]) -> list[str]:
     """The column names, if the first line holds them."""
     names, rows = lines[0].fields, [line.fields for line in lines[1:]]
+    if counts_columns(lines) and (names[0] == "" or all(to_float(row[0]) is None for row in rows)):
+        return names
     if len(names) < 2 or any(to_float(name) is not None for name in names):
         return []
     if sum(bool(END.fullmatch(name)) for name in names) >= 2:
@@ -75,7 +77,8 @@ def _columns(header: list[str], first: Line, unweighted: bool) -> list[int]:
     ends = [c for c, name in enumerate(header) if END.fullmatch(name)][:2]
     if len(ends) < 2 and header and (header[0] == "" or any(map(WEIGHT.fullmatch, header[:2]))):
         raise MMFError(
-            f"{UNCLEAR}: the first two columns seem to be an index or weights; name the ends source and target"
+            f"{UNCLEAR}: the first two columns seem to be an index or weights; "
+            f"name the ends source and target; {AS_TABLE}"
         )
     ends = ends if len(ends) == 2 else [0, 1]
     others = [c for c in range(width) if c not in ends and (not header or header[c])]
@@ -83,9 +86,7 @@ def _columns(header: list[str], first: Line, unweighted: bool) -> list[int]:
     if unweighted or not weights:
         return ends
     if len(weights) > 1:
-        raise MMFError(
-            f"{UNCLEAR}: line {first.number} has {width} columns; --unweighted ignores all but two; {AS_TABLE}"
-        )
+        raise MMFError(f"{UNCLEAR}: line {first.number} has {width} columns; {AS_TABLE}; for edges, use --unweighted")
     if header and NO_WEIGHT.fullmatch(header[weights[0]]):
         raise MMFError(f"the column {header[weights[0]]!r} does not look like weights; --unweighted ignores it")
     return ends + weights
@@ -111,19 +112,21 @@ def _named_edges(layout: Layout, first: Line, columns: list[int], certain: bool)
     for number, row in layout.records(first):
         if not needed <= len(row) <= most or not row[i] or not row[j]:
             banner = "; if it is Matrix Market, its banner is missing" * (needed == 3 and len(ends) == 2)
-            filled = len(row) - row.count("")
-            raise MMFError(f"{UNCLEAR}: line {number:,} has {filled} columns, where {needed} should be filled{banner}")
+            fault = "an empty id" if needed <= len(row) <= most else f"a column count of {len(row)}, not {needed}"
+            raise MMFError(f"{UNCLEAR}: line {number:,} has {fault}{banner}")
         ends += places.setdefault(row[i], len(places)), places.setdefault(row[j], len(places))
         if weight:
             weights.append(number_in(row[weight[0]], number, "; --unweighted ignores that column"))
+    if (hidden := next((name for name in places if name[0] in "#%"), None)) and layout.has_comments:
+        raise MMFError(
+            f"the id {hidden!r} starts like a comment; put such ids in double quotes, and remove any comments"
+        )
     nodes, renumbered = _ordered_ids(list(places), certain)
     return nodes, renumbered[np.reshape(ends, (-1, 2)).T], np.reshape(weights, (-1, 1))
 
 
 def _ordered_ids(names: list[str], certain: bool) -> tuple[NDArray[Any], Ints]:
     """The nodes in order, integers first and by value, and each name's place among them."""
-    if hidden := next((name for name in names if name[0] in "#%"), None):
-        raise MMFError(f"the id {hidden!r} starts like a comment, so lines that begin with such ids are lost")
     values = np.array([to_float(name) for name in names], float)
     words = [name for name, value in zip(names, values, strict=True) if not np.isfinite(value)]
     if not words and not all(re.fullmatch(r"[+-]?\d+", name) for name in names):
@@ -140,7 +143,14 @@ def _ordered_ids(names: list[str], certain: bool) -> tuple[NDArray[Any], Ints]:
     return as_ids([names[at] for at in order]), np.argsort(order)
 
 
-def _rule_out_other_tables(i: Ints, j: Ints, third: Floats) -> None:
+def _rule_out_other_tables(layout: Layout, i: Ints, j: Ints, others: Floats) -> None:
+    if len(i) == len(layout.lines[0].fields) > 3:
+        raise MMFError(f"{UNCLEAR}: it is also a square matrix; {AS_TABLE}, or else --text edges")
+    if layout.separator == "," and counts_columns(layout.lines) and min(i[1:].min(), j[1:].min()) > 1:
+        raise MMFError(f"{UNCLEAR}: the first line may only number the columns; remove it, or else use --text edges")
+    if not others.size:
+        return
+    third = others[:, 0]
     if third[0] == len(i) - 1 and min(i.min(), j.min()) >= 0 and i[0] == i.max() and j[0] == j.max():
         raise MMFError(
             f"{UNCLEAR}: the first line reads like a Matrix Market size line; add the "

@@ -37,12 +37,15 @@ def save(factors: Factorization, path: str | PathLike[str]) -> int:
     if factors.nodes is not None:
         arrays["node_numbers" if factors.nodes.dtype.kind in "iu" else "node_names"] = stored_nodes(factors.nodes)
     about = json.dumps(
-        {name: getattr(factors, name) for name in ("norm", "diagonal_error", "stopped_by", "options", "fingerprint")}
+        {
+            name: getattr(factors, name)
+            for name in ("norm", "diagonal_error", "stopped_by", "options", "fingerprint", "precision")
+        }
     )
     # HDF5 reports a full disk late or not at all, so the file is built in memory. Its 1.8 layout has
     # checksums on the metadata.
     image = io.BytesIO()
-    with h5py.File(image, "w", libver=("v108", "v108")) as file:
+    with h5py.File(image, "w", libver=("v108", "v108"), track_times=False) as file:
         file.attrs.update(format=np.bytes_(FACTOR_FORMAT), version=VERSION, about=np.bytes_(about))
         file.attrs["checksum"] = _checksum(about, arrays)
         for name, array in arrays.items():

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmfcli.engine.arrays import Ints
+from mmfcli.engine.checks import real_vectors
 from mmfcli.errors import MMFError
 from mmfcli.formats.delimited import Layout, as_cells
+from mmfcli.formats.reading import read_contents
 from mmfcli.formats.source import Source
 
 
@@ -15,7 +17,9 @@ def read_labels(source: Source, nodes: NDArray[Any]) -> tuple[Ints, NDArray[Any]
     """The rows that have a label, and those labels: one a line in row order, or a node and a label a line."""
     with source.explaining():
         if source.format != "text":
-            raise MMFError("labels must be text: one a line, or a node and its label on each line")
+            return np.arange(len(nodes)), real_vectors(
+                read_contents(source, None, None, False).loaded().ravel(), len(nodes)
+            )
         layout = Layout.of(source)
         rows = [row for _, row in layout.records(layout.lines[0])]
         places = {str(name): place for names in (as_cells(nodes), nodes.tolist()) for place, name in enumerate(names)}

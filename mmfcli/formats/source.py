@@ -107,6 +107,8 @@ def _format(head: bytes) -> str:
             return name
     if head[257:262] == b"ustar":
         raise MMFError("this is a tar archive; unpack it, and name the matrix file inside")
+    if re.match(rb"\s*(<\?xml|<graphml|graph\s*\[|\{\s*\")", head):
+        raise MMFError("GraphML, GML and JSON are not read; save the graph as an edge list or as Matrix Market")
     if b"\0" in head:
         raise MMFError("not Matrix Market, NPY, NPZ, HDF5, MAT or UTF-8 text; if it is UTF-16 text, save it as UTF-8")
     return "text"
