@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from mmfcli import MMFError, factorize, gallery
 from mmfcli.engine import searches
+from mmfcli.engine.scan import scan
 from tests.support import assert_is_mmf, cliques, dense, kernel, matrices, path, random_symmetric, star
 
 METHODS = [
@@ -197,3 +198,13 @@ def test_progress_rises_to_the_end():
     factorize(gallery.grid(900), core=5, progress=lambda stage, share: shares.append(share))
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@given(st.integers(0, 999), st.sampled_from([-1, 0, 2, 0.5, 1 + 1e-7, 1 + 1e-11]), st.integers(1, 4))
+def test_the_scan_tells_the_last_bits_from_a_real_difference(form, seed, factor, count):
+    rng, a = np.random.default_rng(seed), np.full((12, 12), 0.5)
+    a = np.nextafter(a, a + rng.integers(-1, 2, a.shape))
+    assert scan(form(a)).symmetric
+    a[0, rng.choice(np.arange(1, 12), count, replace=False)] *= factor
+    assert not scan(form(a)).symmetric

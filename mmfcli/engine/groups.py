@@ -49,7 +49,7 @@ class Groups:
 
     def batches(self) -> list[tuple[int, Self]]:
         """Runs of groups to hand to threads, each with the number of its first group."""
-        count = max(1, min(len(self) // 16, 2**20 // int(self.sizes.max()) ** 2))
+        count = max(1, min(max(len(self) // 16, 256 // int(self.sizes.max())), 2**20 // int(self.sizes.max()) ** 2))
         runs = ((first, self.bounds[first : first + count + 1]) for first in range(0, len(self), count))
         return [(first, type(self)(self.members[run[0] : run[-1]], run - run[0])) for first, run in runs]
 
