@@ -160,3 +160,10 @@ def test_a_sample_that_holds_a_lesser_singular_vector_exactly_does_not_end_the_c
     x = np.diag(np.r_[np.zeros(300), 1.2, np.linspace(0.9, 0, 299)])
     x[:300, :300] = 1 / 300
     assert coherence(x, 1, seed=seed).gamma == pytest.approx(1, abs=0.02)
+
+
+@MODES
+def test_repeated_singular_values_of_a_sparse_matrix_all_count(mode):
+    graph = gallery.hubs(150, degree=6)
+    x = sp.block_diag([graph, graph, graph, graph / 2], format="csr")
+    np.testing.assert_allclose(coherence(x, 3, **mode).leverage, exact_leverage(x, 3), atol=1e-3)

@@ -1,6 +1,6 @@
 """Matrix coherence: how much of the leading singular subspace sits in single rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Literal
@@ -9,7 +9,15 @@ import numpy as np
 
 from mmfcli.analysis.kernels import Kernel
 from mmfcli.analysis.operand import Operand, require_finite_sample
-from mmfcli.analysis.spectra import GRAM_REACH, Triplets, improving_triplets, numerical_rank, right_singular, row_blocks
+from mmfcli.analysis.spectra import (
+    GRAM_REACH,
+    Triplets,
+    improving_triplets,
+    numerical_rank,
+    right_singular,
+    row_blocks,
+    sparse_triplets,
+)
 from mmfcli.engine.arrays import Floats
 from mmfcli.engine.checks import safe_exponent
 from mmfcli.engine.threads import workers
@@ -200,20 +208,21 @@ def _unchallenged(found: Triplets, count: int, checks: int) -> bool:
     return checks >= PATIENCE or bool(reach.max(initial=0) <= 1.001 * found.values[count - 1])
 
 
-def _passes(x: Operand, rank: Rank, rng: np.random.Generator) -> Any:
+def _passes(x: Operand, rank: Rank, rng: np.random.Generator) -> Iterator[Triplets]:
     """Start from what a sample of columns shows, and from random vectors, which no column can hide from."""
 
     def width(values: Floats) -> int:
         count = int(rank or _chosen_rank(values, x.energy, None)[0])
         return min(2 * count, RANK_CAP + 15) + 10 if not rank and count >= len(values) - 1 else count + 8 + count // 8
 
+    if x.sparse:  # a sample of sparse columns shows next to nothing
+        return sparse_triplets(x, int(rank or RANK_CAP) + 1, rng)
     start = rng.standard_normal((x.shape[1], width(np.ones(1) if rank else np.full(12, 1e-150))))
-    if not x.sparse:  # a sample of sparse columns shows next to nothing
-        sample = x.columns(rng.choice(x.shape[1], min(x.shape[1], 2 * start.shape[1]), replace=False))
-        sample = np.ldexp(sample, -safe_exponent(sample))
-        values, vectors = right_singular(sample, lambda _: 1)
-        count = min(start.shape[1] - 4, int(np.count_nonzero(values > GRAM_REACH * values[0])))
-        start[:, :count] = x.transposed_times(sample @ (vectors[:, :count] / values[:count]))
+    sample = x.columns(rng.choice(x.shape[1], min(x.shape[1], 2 * start.shape[1]), replace=False))
+    sample = np.ldexp(sample, -safe_exponent(sample))
+    values, vectors = right_singular(sample, lambda _: 1)
+    count = min(start.shape[1] - 4, int(np.count_nonzero(values > GRAM_REACH * values[0])))
+    start[:, :count] = x.transposed_times(sample @ (vectors[:, :count] / values[:count]))
     return improving_triplets(x, start, width, rng)
 
 
@@ -235,25 +244,11 @@ def _checked(x: Operand, rank: Rank, rng: np.random.Generator, tell: Callable[[s
 
 
 def _exact(x: Operand, rank: Rank, rng: np.random.Generator, tell: Callable[[str, float], None]) -> Coherence:
-    count, limit = int(rank or RANK_CAP) + 1, min(x.shape)
     tell("Truncated SVD", 0)
-    if x.sparse and 2 * count < limit:
-        from scipy.sparse.linalg import ArpackError, LinearOperator, svds
-
-        operator = LinearOperator(x.shape, x.times, x.transposed_times, x.times, np.float64, x.transposed_times)
-        try:
-            start = svds(operator, count, v0=rng.standard_normal(limit), maxiter=300)[2].T
-        except ArpackError:  # it breaks down on very few distinct values, where blocks converge at once
-            start = np.empty((x.shape[1], 0))
-        # Single-vector Lanczos can skip repeated values, so its result is only a start for blocks.
-        start = np.hstack([start, rng.standard_normal((x.shape[1], count + 8 - start.shape[1]))])
-        passes = improving_triplets(x, start, lambda _: count + 8, rng)
-    elif isinstance(x.matrix, np.ndarray) and limit <= DIRECT:
+    if isinstance(x.matrix, np.ndarray) and min(x.shape) <= DIRECT:
         left, values, _ = np.linalg.svd(np.concatenate([block for _, block in x.blocks()]), full_matrices=False)
         return _of_vectors(x, left, values[: numerical_rank(values, max(x.shape), x.precision)], rank, "exact")
-    else:
-        passes = _passes(x, rank, rng)
-    for checks, found in enumerate(islice(passes, 10 * CHECKS), 1):
+    for checks, found in enumerate(islice(_passes(x, rank, rng), 10 * CHECKS), 1):
         result = _of_vectors(x, found.left, found.values, rank, "exact")
         complete = result.rank_rule != "energy" or result.energy >= ENERGY - 1e-9
         converged = found.residuals[: result.rank].max() < 1e-13 * found.values[0] or _doubt(found, result.rank) < 1e-10

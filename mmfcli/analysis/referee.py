@@ -14,7 +14,7 @@ from mmfcli.analysis import nystrom
 from mmfcli.analysis.coherence import NARROW_GAP
 from mmfcli.analysis.nystrom import LowRank
 from mmfcli.analysis.operand import Operand
-from mmfcli.analysis.spectra import Triplets, extreme_eigenvalues, improving_triplets
+from mmfcli.analysis.spectra import Triplets, extreme_eigenvalues, improving_triplets, sparse_triplets
 from mmfcli.engine import storage
 from mmfcli.engine.arrays import Floats
 from mmfcli.engine.factorization import Factorization
@@ -72,11 +72,13 @@ class Referee:
             )
 
     def _leading(self, count: int) -> tuple[Triplets, bool]:
-        width = min(self.n, count + 8 + count // 8)
-        start = self.a.times(self.rng.standard_normal((self.n, width)))
-        passes = improving_triplets(
-            self.a, np.hstack([start, self.rng.standard_normal((self.n, 4))]), lambda _: width, self.rng
-        )
+        if self.a.sparse:
+            passes = sparse_triplets(self.a, count, self.rng)
+        else:
+            width = min(self.n, count + 8 + count // 8)
+            start = self.a.times(self.rng.standard_normal((self.n, width)))
+            start = np.hstack([start, self.rng.standard_normal((self.n, 4))])
+            passes = improving_triplets(self.a, start, lambda _: width, self.rng)
         for done, found in enumerate(islice(passes, PASSES), 1):
             if done > 1 and (found.residuals[:count] <= 1e-3 * found.values[:count] + 1e-14 * found.values[0]).all():
                 break

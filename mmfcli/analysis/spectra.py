@@ -1,6 +1,7 @@
 """Leading singular vectors, by passes over a matrix, and extreme eigenvalues of operators."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,11 +77,30 @@ def improving_triplets(
         count = min(wanted, numerical_rank(values, max(x.shape), x.precision))
         left, right = images @ (turn[:, :count] / values[:count]), basis @ turn[:, :count]
         residual = x.transposed_times(left) - right * values[:count]
-        yield Triplets(left, values[:count], right, np.sqrt(np.einsum("ij,ij->j", residual, residual)))
+        sizes = np.sqrt(np.einsum("ij,ij->j", residual, residual))
+        yield Triplets(left, values[:count], right, sizes)
+        residual = residual[:, sizes >= 1e-4 * sizes.max(initial=0)] if x.sparse else residual  # the others can wait
         if len(values) > 3 * wanted:
             basis, images = basis @ turn[:, : 2 * wanted], images @ turn[:, : 2 * wanted]
         extra = rng.standard_normal((x.shape[1], max(0, wanted - len(values))))
         fresh = orthonormal(np.hstack([residual, extra]), basis)
+
+
+def sparse_triplets(x: Operand, count: int, rng: np.random.Generator) -> Iterator[Triplets]:
+    """As `improving_triplets`, from ARPACK's result: with cheap products, one vector at a time is quicker.
+
+    That can skip repeated values, or fail on clustered ones, so random vectors join it.
+    """
+    from scipy.sparse.linalg import ArpackError, LinearOperator, svds
+
+    start = np.empty((x.shape[1], 0))
+    if 2 * (count + 2) < min(x.shape):
+        operator = LinearOperator(x.shape, x.times, x.transposed_times, x.times, np.float64, x.transposed_times)
+        with suppress(ArpackError):
+            start = svds(operator, count + 2, tol=1e-4, v0=rng.standard_normal(min(x.shape)), maxiter=100)[2].T
+    width = count + 5 if start.size else count + 8 + count // 8
+    extra = rng.standard_normal((x.shape[1], width - start.shape[1]))
+    return improving_triplets(x, np.hstack([start, extra]), lambda _: width, rng)
 
 
 def extreme_eigenvalues(

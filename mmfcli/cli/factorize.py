@@ -64,6 +64,9 @@ def factorize(
     session.progress("Factorizing")
     factors = factorize_intake(intake, options, session.progress, reserved)
     factors.nodes, factors.options["input"] = contents.nodes, recorded
+    if not plot:  # a large core needs the input's room to be written
+        del intake
+        contents.matrix = None
     session.writing(output)
     report = summary(factors, save(factors, output)) | {"input": contents.about, "output": output}
     if plot:

@@ -89,7 +89,7 @@ class Active(Protocol):
         """Rotate and retire, unless the squared norm of the entries dropped would pass `allowance`."""
 
     def matrix(self, order: Ints) -> Matrix:
-        """A copy with the rows in this order, exactly symmetric."""
+        """The matrix with its rows in this order, exactly symmetric, and never the caller's own array."""
 
 
 class Searchable(Active, Protocol):

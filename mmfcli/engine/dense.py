@@ -1,8 +1,10 @@
 """The active rows of a dense matrix."""
 
+from functools import partial
+
 import numpy as np
 
-from mmfcli.engine.active import Outcome, Step, Survey, keep_largest
+from mmfcli.engine.active import Outcome, Step, Survey, keep_largest, remaining
 from mmfcli.engine.arrays import Floats, Index, Ints
 from mmfcli.engine.compiled import kernel
 from mmfcli.engine.groups import Groups
@@ -14,12 +16,12 @@ PANEL = 32
 
 
 class DenseActive:
-    """Wraps a C-ordered symmetric array, and never writes to it."""
+    """Wraps a C-ordered symmetric array, and writes to it only if it is `ours`."""
 
     breadth = 5
 
-    def __init__(self, array: Floats) -> None:
-        self.array = array
+    def __init__(self, array: Floats, ours: bool = False) -> None:
+        self.array, self.ours = array, ours
         self.diagonal = array.diagonal().copy()
         self.entries = array.size - len(array)
 
@@ -45,31 +47,39 @@ class DenseActive:
         return inner, gram
 
     def advance(self, step: Step, allowance: float) -> Outcome | None:
-        n = len(self.array)
-        panels = Groups.of(step.rotations, n).packed(PANEL)
-        turns = panels.matrices(step.rotations)
-        stays = np.ones(n, np.bool_)
-        stays[step.retired] = False
-        kept = panels.members[stays[panels.members]]
-        renumbered = np.full(n, -1)
-        renumbered[kept] = np.arange(len(kept))
-        after, diagonal = np.empty((len(kept), len(kept))), np.empty(n)
+        n, kept = len(self.array), remaining(len(self.array), step.retired)
+        m, panels = len(kept), Groups.of(step.rotations, n).packed(PANEL)
+        turns, renumbered, diagonal = panels.matrices(step.rotations), np.full(n, -1), np.empty(n)
+        renumbered[kept] = np.arange(m)
+        # A panel reads only its own rows, so it can write over them. That is worth it for a level that
+        # shrinks the matrix little, where a second copy would be nearly as large.
+        in_place = self.ours and m > 0.8 * n
+        after, places = (self.array, np.arange(n)) if in_place else (np.empty((m, m)), renumbered)
 
-        def rotate(rows: Ints) -> float:
-            source, lost = self.array[rows].T, 0.0
-            targets = rows[np.argsort(~stays[rows], kind="stable")]
-            for first in range(0, len(rows), PANEL):
+        def rotate(rows: Ints, only_retired: bool) -> float:
+            targets, lost = rows[np.argsort(renumbered[rows] < 0, kind="stable")], 0.0
+            targets = targets[renumbered[targets] < 0] if only_retired else targets
+            source = self.array[rows if len(targets) else targets].T
+            for first in range(0, len(targets), PANEL):
                 part = targets[first : first + PANEL]
                 columns = source @ turns[part, : len(rows)].T
                 step.rotations.apply(columns)
-                lost += store_columns(columns, part, renumbered, after, diagonal)
+                lost += store_rows(columns, part, renumbered, places, after, diagonal)
             return lost
 
-        discarded = sum(each(rotate, panels))
-        return Outcome(DenseActive(after), kept, diagonal[step.retired], discarded) if discarded <= allowance else None
+        if in_place and allowance < np.inf and sum(each(partial(rotate, only_retired=True), panels)) > allowance:
+            return None
+        discarded = sum(each(partial(rotate, only_retired=False), panels))
+        if in_place:
+            close_gaps(after.ravel(), n, kept)
+        elif discarded > allowance:
+            return None
+        return Outcome(DenseActive(after.ravel()[: m * m].reshape(m, m), True), kept, diagonal[step.retired], discarded)
 
     def matrix(self, order: Ints) -> Floats:
-        return mirror_upper(self.array[np.ix_(order, order)])
+        return mirror_upper(
+            self.array if self.ours and (order[1:] > order[:-1]).all() else self.array[np.ix_(order, order)]
+        )
 
 
 @kernel
@@ -129,24 +139,36 @@ def couple_rows(
 
 
 @kernel
-def store_columns(columns: Floats, names: Ints, renumbered: Ints, after: Floats, diagonal: Floats) -> float:
-    """Copy the leading columns, which stay, into `after`; return what the other columns discard."""
-    width, staying = len(names), 0
+def store_rows(columns: Floats, names: Ints, renumbered: Ints, places: Ints, after: Floats, diagonal: Floats) -> float:
+    """Copy the leading columns, which stay, into the rows `places` of `after`; return what the others discard."""
+    width, staying, lost = len(names), 0, 0.0
     for c in range(width):
         diagonal[names[c]] = columns[names[c], c]
         if renumbered[names[c]] >= 0:
             staying += 1
         else:
             columns[names[c], c] = 0.0
-    offset, lost = renumbered[names[0]], 0.0
-    for i in range(len(columns)):
-        dropped, total = columns[i, staying:], 0.0
-        for c in range(width - staying):
-            total += dropped[c] * dropped[c]
-        if renumbered[i] >= 0:
-            target = after[renumbered[i], offset:]
-            for c in range(staying):
-                target[c] = columns[i, c]
-            total *= 2
-        lost += total
+    kept = np.empty(64, np.uint32)
+    for first in range(0, len(columns), len(kept)):  # a tile at a time, which is transposed in cache
+        count = 0
+        for i in range(first, min(first + len(kept), len(columns))):
+            dropped, total = columns[i, staying:], 0.0
+            for c in range(width - staying):
+                total += dropped[c] * dropped[c]
+            lost += 2 * total if renumbered[i] >= 0 else total
+            kept[count] = i
+            count += renumbered[i] >= 0
+        for c in range(staying if count else 0):
+            target = after[places[names[c]], renumbered[kept[0]] :]
+            for p in range(count):
+                target[p] = columns[kept[p], c]
     return lost
+
+
+@kernel
+def close_gaps(flat: Floats, stride: int, kept: Ints) -> None:
+    """Move the leading part of each row that stays to its place in a smaller square."""
+    for new, old in enumerate(kept):
+        source, target = flat[old * stride :], flat[new * len(kept) :]
+        for c in range(len(kept)):
+            target[c] = source[c]

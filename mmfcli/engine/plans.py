@@ -21,8 +21,8 @@ QUICK = 1_000_000
 class TowardsCore:
     """Head for `core` rows within a squared error, in `levels` levels or as many as serve best.
 
-    `pace` is the share of the rows that a level may retire; 0 means a single row. With `taper`, levels
-    shrink near the core, where it matters most which rows stay; with `careful`, also where they are quick.
+    `pace` is the share of the rows that a level may retire; 0 means a single row. Levels shrink
+    near the core, where it matters most which rows stay; with `careful`, also where they are quick.
     """
 
     core: int
@@ -30,7 +30,6 @@ class TowardsCore:
     pace: float
     allowance: float = np.inf
     levels: int | None = None
-    taper: bool = True
     careful: bool = False
     _asked: Quota | None = field(default=None, init=False)
     _entries: float = field(default=np.inf, init=False)
@@ -44,7 +43,7 @@ class TowardsCore:
             return Quota(1, 1, left)
         if self.levels:
             return self._spread(n, self.levels - len(run.steps), left)
-        if self._asked and left < np.inf and len(run.steps[-1].retired) < min(self._asked.least, n // 500):
+        if self._asked and left < np.inf and len(run.steps[-1].retired) < min(self._asked.least, n // 100):
             run.out_of_allowance = True  # what is left of it would only buy crumbs
             return None
         slow = run.active.entries > QUICK
@@ -52,7 +51,7 @@ class TowardsCore:
             least = most = int(max(self.pace, 0.45) * n)
         else:
             pace = self.pace if slow or not self.careful else 0.75 * self.pace
-            most = int(min(pace * n, max(0.4 * (n - self.core), 0.05 * n) if self.taper else n))
+            most = int(min(pace * n, max(0.4 * (n - self.core), 0.05 * n)))
             # Where merging removes hardly any entries, every level is as slow as the first.
             least = int((0.7 if slow and run.active.entries > 0.93 * self._entries else 0.45) * most)
         most, self._entries = max(1, min(most, n - self.core)), run.active.entries

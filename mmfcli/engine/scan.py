@@ -55,18 +55,20 @@ def digests(i: Int, j: Int, value: float, bits: np.uint64) -> tuple[np.uint64, n
 
 @kernel
 def scan_dense(first: int, last: int, a: Floats, bits: Ints, energies: Floats) -> tuple[Int, ...]:
-    nonzeros, zero = 0, np.uint64(0)
-    above = below = sum_above = sum_below = zero
+    nonzeros, totals = 0, np.zeros((3, 2), np.uint64)
     for i in range(first, last):
-        energy = 0.0
-        for j in range(len(a)):
-            mixed, term = digests(i, j, a[i, j], bits[i, j])
-            energy += a[i, j] ** 2 if j != i else 0.0
-            nonzeros += a[i, j] != 0
-            above, sum_above = above + (mixed if j >= i else zero), sum_above + (term if j >= i else zero)
-            below, sum_below = below + (mixed if j <= i else zero), sum_below + (term if j <= i else zero)
-        energies[0, i], energies[1, i] = energy, a[i, i] ** 2
-    return nonzeros, above, below, sum_above, sum_below
+        energies[0, i] = 0.0
+        for side, (start, stop) in enumerate(((0, i), (i, i + 1), (i + 1, len(a)))):
+            values, patterns, energy = a[i, start:stop], bits[i, start:stop], 0.0
+            hashes = terms = np.uint64(0)
+            for p in range(len(values)):
+                mixed, term = digests(i, start + p, values[p], patterns[p])
+                hashes, terms, energy = hashes + mixed, terms + term, energy + values[p] ** 2
+                nonzeros += values[p] != 0
+            totals[side, 0], totals[side, 1] = totals[side, 0] + hashes, totals[side, 1] + terms
+            energies[side % 2, i] = energy + (energies[0, i] if side == 2 else 0.0)
+    below, own, above = totals[0], totals[1], totals[2]
+    return nonzeros, above[0] + own[0], below[0] + own[0], above[1] + own[1], below[1] + own[1]
 
 
 @kernel

@@ -56,7 +56,7 @@ def start(intake: Intake, options: Options, order: int) -> Run:
             f"--search exact takes at most {LARGEST_MATCHING:,} rows, and the matrix has {n:,}; use --search greedy"
         )
     if intake.dense:
-        matrices = (4 if order >= BLOCK_ORDER and not options.levels else 10) * n * n
+        matrices = (4 if order >= BLOCK_ORDER and not options.levels else 8) * n * n
     else:
         matrices = 24 * (intake.nonzeros if order == 2 else min(fill_limit(intake.nonzeros), n * n))
     memory.require(matrices + n * (200 + (order > 2) * 40 * order), "the factorization")
@@ -95,7 +95,7 @@ class Searcher:
             if run.size**2 > min(1.5 * self.fill, 7 * run.active.entries):
                 return self._within_fill(run.active, quota)
             # So full a matrix is quicker to work on as an array, which takes no more room than the limit.
-            run.active = DenseActive(run.active.matrix(np.arange(run.size)).toarray())
+            run.active = DenseActive(run.active.matrix(np.arange(run.size)).toarray(), ours=True)
         return self._propose(cast(Searchable, run.active), quota, self.widest)
 
     def tree(self, run: Run) -> Tree | None:

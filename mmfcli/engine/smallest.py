@@ -10,7 +10,7 @@ from mmfcli.engine import storage
 from mmfcli.engine.active import Quota, Step
 from mmfcli.engine.intake import Intake
 from mmfcli.engine.plans import TowardsCore
-from mmfcli.engine.run import Progress, Run
+from mmfcli.engine.run import Plan, Progress, Run
 from mmfcli.engine.searches import BLOCK_ORDER, DENSE_ORDER, Searcher, retire_unrotated, start
 from mmfcli.engine.smooth_search import SmoothPairs, searcher_for
 from mmfcli.errors import OptionError
@@ -142,12 +142,34 @@ def least_error(intake: Intake, options: Options, budget: int, progress: Progres
     return best
 
 
+@dataclass
+class WhileShrinking:
+    """A plan that gives each level a share of the error left, for as long as levels make the file smaller."""
+
+    allowance: float
+    _bytes: float = field(default=np.inf, init=False)
+
+    def quota(self, run: Run) -> Quota | None:
+        before, self._bytes = self._bytes, run.stored_bytes
+        if run.size == 1 or self._bytes > 0.998 * before:
+            run.out_of_allowance = run.size > 1
+            return None
+        return Quota(1, max(1, int(0.92 * run.size)), 0.35 * (self.allowance - run.lost))
+
+    def finished(self, run: Run) -> float:
+        return 1 - (run.size / run.n) ** 2
+
+
 def fewest_bytes(intake: Intake, options: Options, allowance: float, progress: Progress) -> tuple[Run, int]:
     """For a dense matrix: double or halve the order of compact blocks while the file shrinks."""
 
     def attempt(order: int) -> Run:
         searcher = Searcher(options, order, 0, compact=True)
-        plan = TowardsCore(1, intake.energy, searcher.pace, allowance, options.levels, taper=False)
+        plan: Plan = (
+            TowardsCore(1, intake.energy, searcher.pace, allowance, options.levels)
+            if options.levels
+            else WhileShrinking(allowance)
+        )
         return start(intake, options, order).complete(searcher, plan, _stage(progress, order))
 
     order = DENSE_ORDER

@@ -62,16 +62,25 @@ class Layout:
         separator = " " if self.separator == "\t" else self.separator
         return read_numbers(self.source.stream, first.number, integers, reals, separator, strict=True)
 
-    def records(self, first: Line) -> Iterator[tuple[int, list[str]]]:
-        """Each line's number and fields: the slow way, for text that is not all plain numbers."""
+    def words(self, first: Line) -> list[str] | None:
+        """All fields in a row, if each line has as many as the first and nothing in them needs a closer look."""
+        word, gap = r"[^\s,;\"{#%][^\s,;\"]*+", self.separator
+        line = rf"{word}(?:{gap}{word}){{{len(first.fields) - 1}}}"
+        text = self._text(first).rstrip() + "\n"
+        return text.replace(gap, " ").split() if re.fullmatch(rf"(?:{line}\r?\n)++", text) else None
+
+    def _text(self, first: Line) -> str:
         self.source.stream.seek(first.offset)
         try:
-            text = unicodedata.normalize("NFC", self.source.stream.read().decode())
+            return unicodedata.normalize("NFC", self.source.stream.read().decode())
         except UnicodeDecodeError as error:
             raise MMFError(
                 f"the text is not UTF-8 (near {error.object[max(0, error.start - 20) : error.end + 5]!r})"
             ) from None
-        for number, line in enumerate(re.split(r"\r\n?|\n", text), first.number):
+
+    def records(self, first: Line) -> Iterator[tuple[int, list[str]]]:
+        """Each line's number and fields: the slow way, for text that is not all plain numbers."""
+        for number, line in enumerate(re.split(r"\r\n?|\n", self._text(first)), first.number):
             if holds_data(line):
                 yield number, fields(_with_plain_weight(line), self.separator)
 

@@ -1,7 +1,10 @@
 """Edge lists: two node ids a line, and perhaps a weight. The graph is undirected."""
 
+import io
 import re
+from collections import defaultdict
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from mmfcli.engine.arrays import Floats, Ints
 from mmfcli.errors import MMFError
 from mmfcli.formats.contents import Contents
 from mmfcli.formats.delimited import Layout, Line, as_ids, counts_columns, number_in
-from mmfcli.formats.numbers import BadLine, to_float
+from mmfcli.formats.numbers import BadLine, read_numbers, to_float
 from mmfcli.formats.source import Source
 
 # Text ids and column names look alike, so over text ids only these count as a header.
@@ -104,25 +107,43 @@ def _numbered(ends: Ints) -> tuple[Ints, Ints]:
 
 def _named_edges(layout: Layout, first: Line, columns: list[int], certain: bool) -> tuple[NDArray[Any], Ints, Floats]:
     """The nodes, the ends and the weights of a list that is not all plain numbers."""
-    places: dict[str, int] = {}
-    ends: list[int] = []
-    weights, (i, j, *weight), needed = [], columns, max(columns) + 1
-    # Without a header, only a line's length tells that its columns are those of the others.
-    most = needed if first is layout.lines[0] and len(first.fields) == needed else np.inf
-    for number, row in layout.records(first):
-        if not needed <= len(row) <= most or not row[i] or not row[j]:
-            banner = "; if it is Matrix Market, its banner is missing" * (needed == 3 and len(ends) == 2)
-            fault = "an empty id" if needed <= len(row) <= most else f"a column count of {len(row)}, not {needed}"
-            raise MMFError(f"{UNCLEAR}: line {number:,} has {fault}{banner}")
-        ends += places.setdefault(row[i], len(places)), places.setdefault(row[j], len(places))
-        if weight:
-            weights.append(number_in(row[weight[0]], number, "; --unweighted ignores that column"))
+    names, weights = _plain_lines(layout, first, columns) or _any_lines(layout, first, columns)
+    places: dict[str, int] = defaultdict(count().__next__)
+    ends = np.fromiter(map(places.__getitem__, names), np.int64, len(names)).reshape(2, -1)
     if (hidden := next((name for name in places if name[0] in "#%"), None)) and layout.has_comments:
         raise MMFError(
             f"the id {hidden!r} starts like a comment; put such ids in double quotes, and remove any comments"
         )
     nodes, renumbered = _ordered_ids(list(places), certain)
-    return nodes, renumbered[np.reshape(ends, (-1, 2)).T], np.reshape(weights, (-1, 1))
+    return nodes, renumbered[ends], np.reshape(weights, (-1, 1))
+
+
+def _plain_lines(layout: Layout, first: Line, columns: list[int]) -> tuple[list[str], Any] | None:
+    """As `_any_lines`, several times faster, if the lines are all regular."""
+    width, words = len(first.fields), layout.words(first)
+    if words is None or max(columns) >= width:
+        return None
+    i, j, *weights = (words[column::width] for column in columns)
+    with suppress(BadLine):
+        return i + j, read_numbers(io.BytesIO("\n".join(weights[0] if weights else []).encode()), 1, 0, 1).reals
+    return None
+
+
+def _any_lines(layout: Layout, first: Line, columns: list[int]) -> tuple[list[str], Any]:
+    """All first ends followed by all second ends, and the weights."""
+    sources, targets, weights, (i, j, *weight), needed = [], [], [], columns, max(columns) + 1
+    # Without a header, only a line's length tells that its columns are those of the others.
+    most = needed if first is layout.lines[0] and len(first.fields) == needed else np.inf
+    for number, row in layout.records(first):
+        if not needed <= len(row) <= most or not row[i] or not row[j]:
+            banner = "; if it is Matrix Market, its banner is missing" * (needed == 3 and number == first.number + 1)
+            fault = "an empty id" if needed <= len(row) <= most else f"a column count of {len(row)}, not {needed}"
+            raise MMFError(f"{UNCLEAR}: line {number:,} has {fault}{banner}")
+        sources.append(row[i])
+        targets.append(row[j])
+        if weight:
+            weights.append(number_in(row[weight[0]], number, "; --unweighted ignores that column"))
+    return sources + targets, weights
 
 
 def _ordered_ids(names: list[str], certain: bool) -> tuple[NDArray[Any], Ints]:
