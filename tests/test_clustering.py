@@ -67,9 +67,10 @@ def test_a_normalized_laplacian_gives_its_graphs_modularity():
 
 
 @pytest.mark.parametrize("kind", ["rbf", "linear"])
-def test_clouds_of_points(kind):
-    x, truth = gallery.points(300, dimensions=12, clusters=4)
-    assert same(cluster(Kernel(x - x.mean(axis=0), kind).toarray(), 4).labels, truth) == 1
+@pytest.mark.parametrize("count", [2, 4])
+def test_clouds_of_points(kind, count):
+    x, truth = gallery.points(300, dimensions=12, clusters=count)
+    assert same(cluster(Kernel(x - x.mean(axis=0), kind).toarray(), count).labels, truth) == 1
 
 
 @pytest.mark.parametrize("from_factors", [False, True])

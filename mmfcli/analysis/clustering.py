@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from mmfcli import memory
 from mmfcli.analysis import cuts, moves
 from mmfcli.analysis.hierarchy import linkage_of
+from mmfcli.analysis.memberships import smooth_rows, soft_memberships
+from mmfcli.analysis.scraps import SCRAP, around_scraps, has_clinging_scraps, inside_components, pruned
 from mmfcli.engine.affinity import THINNED, affinity_of
 from mmfcli.engine.arrays import Flags, Floats, Ints
 from mmfcli.engine.factorization import Factorization
@@ -20,8 +22,6 @@ from mmfcli.engine.threads import blas_threads, workers
 from mmfcli.errors import MMFError, OptionError
 from mmfcli.options import Options, whole
 
-# A part with less than this share of the mean cluster's volume is a scrap.
-SCRAP = 0.1
 # Graphs up to these many entries are quick enough for more attempts, and for a second cycle in each.
 SMALL, MEDIUM = 100_000, 400_000
 
@@ -74,9 +74,9 @@ def cluster(
         labels, tree = _by_size(labels), Coarsening.of_graph(weights, rng, labels).tree()
         memberships = None
         if (whole("--order", order, 2) or 2) > 2:
-            core = _smooth_rows(labels)
+            core = smooth_rows(labels)
             factors = factorize_intake(source, Options(core=core, order=order, objective="smooth", seed=seed), progress)
-            memberships = _memberships(factors, labels, affinity.smooth)
+            memberships = soft_memberships(factors, labels, affinity.smooth)
     taken_as = affinity.taken_as + ", thinned at random" * affinity.thinned
     return _described(labels, tree, affinity.thinned, taken_as, unattached, memberships)
 
@@ -96,33 +96,7 @@ def _partition(
         return labels, clusters.inner - clusters.volumes**2
 
     _, components = connected_components(weights, connection="strong")  # symmetric, so this needs no transpose
-    return _around_scraps(components, weights.sum(axis=1), count, search)
-
-
-def _around_scraps(
-    components: Ints, degrees: Floats, count: int, search: Callable[[Flags, int], tuple[Ints, Floats]]
-) -> tuple[Ints, int]:
-    """Cluster all but the tiny components, and return the labels and the number of nodes in those.
-
-    They go to the largest cluster, which they change least. But where the rest splits into clusters that
-    are no communities, as a clique does, the largest of them are the better choice. `search` gives the
-    labels of the nodes kept, and each cluster's modularity.
-    """
-    volumes = np.bincount(components, degrees)
-    tiny = volumes <= SCRAP * degrees.sum() / count
-    if (~tiny[components]).sum() < count or volumes[tiny].sum() > degrees.sum() / count:
-        tiny[:] = False
-    kept = ~tiny[components]
-    labels, gains = search(kept, count)
-    spare = np.flatnonzero(tiny & (volumes > 0))
-    promoted = spare[np.argsort(-volumes[spare], kind="stable")][: min(count - 1, int((gains <= 0).sum()))]
-    if len(promoted):
-        labels, _ = search(kept, count - len(promoted))
-    by_component = np.full(len(volumes), np.bincount(labels).argmax())
-    by_component[promoted], tiny[promoted] = np.arange(count - len(promoted), count), False
-    everyone = by_component[components]
-    everyone[kept] = labels
-    return everyone, int(tiny[components].sum())
+    return around_scraps(components, weights.sum(axis=1), count, search)
 
 
 def _searched(
@@ -155,65 +129,25 @@ def _of_factors(factors: Factorization, count: int | None) -> Clustering:
     else:
 
         def search(kept: Flags, count: int) -> tuple[Ints, Floats]:
-            part = _pruned(tree, kept)
+            part = pruned(tree, kept)
             inner, volumes = _figures(found := cuts.best_cut_into(part, count, SCRAP / count), part)
             return found, inner - volumes**2
 
-        components = cuts.clusters_after(tree, _inside_components(tree))
-        labels, unattached = _around_scraps(components, tree.degrees, count, search)
+        components = cuts.clusters_after(tree, inside_components(tree))
+        labels, unattached = around_scraps(components, tree.degrees, count, search)
     labels = _by_size(labels)
-    memberships = _memberships(factors, labels, np.sqrt(tree.degrees)) if factors.order > 2 else None
-    # A scrap that clings to a sibling of several clusters has edges to some of them, but which is unknown.
-    first, second = labels[tree.pairs.T]
-    larger = (
-        cuts.subtree_figures(tree)[2][factors.n :]
-        > np.bincount(labels, tree.degrees)[first] / (tree.degrees.sum() or 1) + 1e-12
-    )
-    estimated = bool((larger & (first == second) & (tree.weights > 0)).any()) or (
-        factors.n**2 > THINNED and not sp.issparse(factors.core)
-    )
+    memberships = soft_memberships(factors, labels, np.sqrt(tree.degrees)) if factors.order > 2 else None
+    thinned = factors.n**2 > THINNED and not sp.issparse(factors.core)
+    estimated = thinned or has_clinging_scraps(labels, tree)
     return _described(
         labels, tree, estimated, "the tree of a factor file, cut without refinement", unattached, memberships
     )
-
-
-def _inside_components(tree: Tree) -> Flags:
-    """Merges up to the last one that an edge supports."""
-    return np.cumsum(tree.weights[::-1] > 0)[::-1] > 0
-
-
-def _pruned(tree: Tree, kept: Flags) -> Tree:
-    """The tree over some whole components. Those are joined in a chain, in place of the merges above them."""
-    inside = _inside_components(tree) & kept[tree.pairs[:, 0]]
-    roots = np.setdiff1d(np.flatnonzero(kept), tree.pairs[inside, 0])
-    pairs = np.concatenate([tree.pairs[inside], np.column_stack([roots[:-1], roots[1:]])])
-    renamed = (np.cumsum(kept) - 1).astype(tree.pairs.dtype)
-    return Tree(renamed[pairs], np.pad(tree.weights[inside], (0, len(roots) - 1)), tree.degrees[kept])
 
 
 def _by_size(labels: Ints) -> Ints:
     """Number the clusters by falling size, and by their first node where sizes tie."""
     _, first, sizes = np.unique(labels, return_index=True, return_counts=True)
     return np.argsort(np.lexsort((first, -sizes)))[labels]
-
-
-def _smooth_rows(labels: Ints) -> int:
-    """The size of the smooth space for memberships: coarse enough to blur borders, but not clusters."""
-    return max(min(4 * (int(labels.max()) + 1), len(labels) // 2), len(labels) // 4, 1)
-
-
-def _memberships(factors: Factorization, labels: Ints, smooth: Floats) -> Floats:
-    """The smooth part of each cluster's indicator: what is left of it without its finer wavelets."""
-    n, count = factors.n, int(labels.max()) + 1
-    memory.require(24 * n * count, f"memberships of {count:,} clusters", "give fewer --clusters")
-    indicators = np.zeros((n, count))
-    indicators[np.arange(n), labels] = smooth
-    coefficients = factors.transform(indicators)
-    reached = [level.level for level in factors.per_level if level.active >= _smooth_rows(labels)]
-    coefficients[(factors.retired_at > 0) & (factors.retired_at <= max(reached, default=1))] = 0
-    shares = np.maximum(factors.inverse_transform(coefficients), 0)
-    shares[np.arange(n), labels] += 1e-9 * smooth.max() + 1e-300  # a row with no smooth part keeps its label
-    return shares / shares.sum(axis=1, keepdims=True)
 
 
 def _figures(labels: Ints, tree: Tree) -> tuple[Floats, Floats]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mmfcli.analysis.operand import Operand, require_finite_sample
-from mmfcli.analysis.spectra import numerical_rank, orthonormal, right_singular, row_blocks
+from mmfcli.analysis.spectra import numerical_rank, orthonormal, right_singular
 from mmfcli.engine.arrays import Floats, Ints, as_array
 from mmfcli.engine.checks import require_square
-from mmfcli.engine.threads import workers
+from mmfcli.engine.threads import blas_threads, each, workers
 from mmfcli.errors import OptionError
 from mmfcli.options import whole
 
@@ -41,7 +41,7 @@ def nystrom(a: Any, rank: int, seed: int = 0) -> LowRank:
     require_square(operand.shape)
     if (whole("the rank", rank, 1) or 1) > operand.shape[0]:
         raise OptionError(f"the rank can be at most {operand.shape[0]:,}, the number of rows")
-    with workers(None):
+    with workers(None if operand.shape[0] * rank > 2**20 else 1), blas_threads(1):
         return from_columns(
             operand, uniform(operand.shape[0], rank, np.random.default_rng(whole("--seed", seed, 0))), definite=True
         )
@@ -72,8 +72,12 @@ def from_columns(a: Operand, which: Ints, definite: bool) -> LowRank:
         columns[:, : len(order)],
         np.sign(values[order]),
     )
-    for block in row_blocks(columns):  # in place, which spares a second array as large
+
+    def multiply(block: Floats) -> None:  # in place, which spares a second array as large
         block[:, : len(order)] = block @ turn
+
+    with blas_threads(1):
+        each(multiply, np.array_split(columns, 1 + columns.size // 2**17))
     if not definite:
         overlaps = np.outer(signs, signs) * (factor.T @ factor) ** 2
         changes = (2 * np.tril(overlaps).sum(axis=1) - overlaps.diagonal()) - 2 * signs * (

@@ -40,7 +40,10 @@ def rescaled(weights: sp.csr_array, scale: Floats, factor: float = 1.0) -> sp.cs
 
 
 def affinity_of(a: Matrix, rng: np.random.Generator) -> Affinity:
-    """Entries off the diagonal that are mostly positive are similarities; mostly negative, a Laplacian's."""
+    """Entries off the diagonal that are mostly positive are similarities; mostly negative, a Laplacian's.
+
+    A dense matrix with both signs holds similarities too, such as correlations, whatever their sum.
+    """
     n, diagonal = a.shape[0], a.diagonal()
     if np.isin(diagonal, (0.5, 1)).all() and diagonal.min() == 0.5 and a.min() >= 0 and a.sum() > diagonal.sum():
         laplacian = (np.eye(n) if isinstance(a, np.ndarray) else sp.eye_array(n, format="csr")) - a
@@ -50,7 +53,12 @@ def affinity_of(a: Matrix, rng: np.random.Generator) -> Affinity:
     thinned = isinstance(a, np.ndarray) and n * n > THINNED
     weights = real_matrix(_thinned(a, rng) if thinned else sp.csr_array(without_diagonal(a)))
     mixed = weights.nnz and weights.data.min() < 0 < weights.data.max()
-    if weights.data.sum() >= 0 or diagonal.min() < 0 or not diagonal.any() or (mixed and not diagonal.all()):
+    if (
+        weights.data.sum() >= 0
+        or diagonal.min() < 0
+        or not diagonal.any()
+        or (mixed and (isinstance(a, np.ndarray) or not diagonal.all()))
+    ):
         kind = "a similarity matrix" if diagonal.all() else "a graph"
         if weights.data.min(initial=0) < 0:
             weights, kind = real_matrix(weights.multiply(weights > 0)), f"{kind}, without its negative entries"
