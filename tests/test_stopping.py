@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mmfcli import OptionError, factorize, gallery
 from mmfcli.analysis import nystrom
 from mmfcli.analysis.operand import Operand
 from mmfcli.options import parse_bytes
-from tests.support import assert_is_mmf, kernel, matrices, path
+from tests.support import assert_is_mmf, kernel, matrices, path, random_symmetric
 
 
 def test_the_default_heads_for_the_root_of_n():
@@ -61,6 +61,7 @@ def test_a_core_of_n_keeps_everything():
 
 
 @given(a=matrices, tol=st.sampled_from([0, 1e-12, 0.01, 0.3, 0.8, 1]), order=st.sampled_from([None, 4, 24]))
+@example(a=random_symmetric(13, 0.1, 231), tol=0, order=24)
 def test_tol_is_never_passed(a, tol, order):
     assert factorize(a, tol=tol, order=order).relative_error <= tol
 

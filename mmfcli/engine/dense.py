@@ -53,7 +53,7 @@ class DenseActive:
         renumbered[kept] = np.arange(m)
         # A panel reads only its own rows, so it can write over them. That is worth it for a level that
         # shrinks the matrix little, where a second copy would be nearly as large.
-        in_place = self.ours and m > 0.8 * n
+        in_place = self.ours and m > 0.85 * n
         after, places = (self.array, np.arange(n)) if in_place else (np.empty((m, m)), renumbered)
 
         def rotate(rows: Ints, only_retired: bool) -> float:
@@ -67,13 +67,13 @@ class DenseActive:
                 lost += store_rows(columns, part, renumbered, places, after, diagonal)
             return lost
 
-        if in_place and allowance < np.inf and sum(each(partial(rotate, only_retired=True), panels)) > allowance:
+        # Overwriting cannot be undone, so the wavelets, which are few, are tried first.
+        discarded = sum(each(partial(rotate, only_retired=in_place), panels))
+        if discarded > allowance:
             return None
-        discarded = sum(each(partial(rotate, only_retired=False), panels))
         if in_place:
+            each(partial(rotate, only_retired=False), panels)
             close_gaps(after.ravel(), n, kept)
-        elif discarded > allowance:
-            return None
         return Outcome(DenseActive(after.ravel()[: m * m].reshape(m, m), True), kept, diagonal[step.retired], discarded)
 
     def matrix(self, order: Ints) -> Floats:

@@ -1,7 +1,7 @@
 """The smooth objective with pairs: merge the rows whose difference diffusion wipes out soonest."""
 
 from dataclasses import dataclass
-from math import sqrt
+from math import copysign, sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -141,16 +141,18 @@ class Coarsening:
 @kernel
 def diffuse(first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats, x: Floats, out: Floats) -> None:
     """`out = (I + N) x / 2`."""
-    total, final = np.empty(PROBES, np.float32), len(indices) - 1
+    # Numba vectorizes loops of unknown length, but unrolls those of known length into scalar code.
+    total, final, second_line = np.empty(x.shape[1], np.float32), len(indices) - 1, x[:, PROBES // 2 :]
     for i in range(first, last):
-        for c in range(PROBES):
+        for c in range(len(total)):
             total[c] = x[i, c]
         for p in range(begin[i], end[i]):
-            prefetch(x, indices[min(p + 16, final)])
+            prefetch(x, indices[min(p + 12, final)])
+            prefetch(second_line, indices[min(p + 12, final)])
             j, entry = indices[p], np.float32(data[p])
-            for c in range(PROBES):
+            for c in range(len(total)):
                 total[c] += entry * x[j, c]
-        for c in range(PROBES):
+        for c in range(len(total)):
             out[i, c] = np.float32(0.5) * total[c]
 
 
@@ -160,22 +162,23 @@ def price_edges(
     diagonal: Floats, mass: Floats, sizes: Floats, within: Ints, probes: Floats, partners: Ints, costs: Floats,
 ) -> None:  # fmt: skip
     """List each row's cheapest partners, in order."""
-    final = len(indices) - 1
+    final, second_line = len(indices) - 1, probes[:, PROBES // 2 :]
     for i in range(first, last):
         for place in range(PARTNERS):
             partners[i, place], costs[i, place] = i, np.inf
         for p in range(begin[i], end[i]):
             j, cost = indices[p], 1 / max(abs(data[p]), 1e-100)
             if probes.shape[1]:
-                prefetch(probes, indices[min(p + 16, final)])
-                norm = 1 / sqrt(mass[i] ** 2 + mass[j] ** 2)
-                c, s, energy = (
-                    np.float32(mass[j] * norm),
-                    np.float32(np.sign(data[p]) * mass[i] * norm),
-                    np.float32(1e-12),
-                )
-                for probe in range(PROBES):
-                    energy += (c * probes[i, probe] - s * probes[j, probe]) ** 2
+                ahead = indices[min(p + 12, final)]
+                prefetch(probes, ahead)
+                prefetch(second_line, ahead)
+                prefetch(mass, ahead)
+                prefetch(sizes, ahead)
+                norm, energy = 1 / sqrt(mass[i] ** 2 + mass[j] ** 2), np.float32(1e-12)
+                c, s = np.float32(mass[j] * norm), np.float32(copysign(mass[i] * norm, data[p]))
+                for probe in range(probes.shape[1]):
+                    difference = c * probes[i, probe] - s * probes[j, probe]
+                    energy += difference * difference
                 cost *= energy * sizes[i] * sizes[j] / (mass[i] * mass[j])
             else:
                 cost *= sqrt(abs((1 - diagonal[i]) * (1 - diagonal[j])))
