@@ -164,3 +164,10 @@ def test_many_small_components_are_not_all_scraps():
 
 def test_half_the_identity_is_no_diffusion_operator():
     assert len(cluster(np.eye(6) / 2).sizes) == 6
+
+
+def test_a_small_community_beside_a_large_one_is_found():
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1], [400, 30])
+    chances = np.array([[0.05, 0.003], [0.003, 0.3]])[truth][:, truth]
+    upper = np.triu(rng.random(chances.shape) < chances, 1)
+    assert same(cluster(upper + upper.T, 2).labels, truth) > 0.95

@@ -4,8 +4,6 @@ A partition's score is a sum over its clusters, each known by its inner weight (
 every edge) and its volume, with the graph's whole volume as the unit.
 """
 
-from math import sqrt
-
 import numpy as np
 
 from mmfcli.engine.arrays import Floats, Ints
@@ -13,6 +11,7 @@ from mmfcli.engine.compiled import inline, kernel
 from mmfcli.engine.smooth import Tree
 
 MODULARITY = -1.0
+POWER = 0.8
 
 
 @inline
@@ -20,14 +19,14 @@ def score(inner: float, volume: float, floor: float) -> float:
     """Modularity, if `floor` is negative; otherwise the score for a given number of clusters.
 
     That is each cluster's modularity over a power of its volume. The power 1, which is normalized cut,
-    gives a dangling scrap the score of a community, and the power 0 pulls all clusters to one size. A
-    volume below `floor` is penalized besides.
+    gives a dangling scrap the score of a community, and the power 0 pulls all clusters to one size.
+    `floor` is the volume of a scrap; one well below that is penalized besides.
     """
     if floor < 0:
         return inner - volume * volume
-    penalty = 1.5 * sqrt(sqrt(floor)) * (1 - volume / floor) if volume < floor else 0.0
-    root = sqrt(abs(volume) + 1e-15)
-    return (inner - volume * volume) / (root * sqrt(root)) - penalty
+    least = 0.4 * floor
+    penalty = 1.5 * least ** (1 - POWER) * (1 - volume / least) if volume < least else 0.0
+    return (inner - volume * volume) / (abs(volume) + 1e-15) ** POWER - penalty
 
 
 def compacted(labels: Ints) -> Ints:
