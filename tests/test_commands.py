@@ -123,6 +123,17 @@ def test_info_on_matrices_of_any_shape(cli):
 
 
 @pytest.mark.parametrize(
+    ("mirror", "symmetry"),
+    [(0.3, "symmetric"), (0.1 + 0.2, "symmetric up to rounding"), (0, "only one triangle is stored")],
+)
+def test_info_tells_symmetry_and_components(cli, mirror, symmetry):
+    stored = sp.csc_array(([0.3, mirror, 0, 0], ([0, 1, 2, 3], [1, 0, 3, 2])), (4, 4))
+    sp.save_npz("a.npz", stored)
+    report = cli("info", "a.npz")
+    assert (report["symmetry"], report["components"], report["isolated"]) == (symmetry, 3, 2)
+
+
+@pytest.mark.parametrize(
     ("words", "status", "cause"),
     [
         (("factorize", "missing.mtx", "-o", "x"), 1, "No such file"),

@@ -14,8 +14,9 @@ from mmfcli import memory
 from mmfcli.analysis.kernels import Kernel
 from mmfcli.analysis.lazy import BLOCK, LazyMatrix
 from mmfcli.engine.arrays import Matrix
-from mmfcli.engine.checks import as_float64, safe_exponent, scaled
-from mmfcli.engine.symmetry import asymmetry
+from mmfcli.engine.checks import as_float64, real_matrix, safe_exponent, scaled
+from mmfcli.engine.scan import scan
+from mmfcli.engine.symmetry import Asymmetry, asymmetry
 
 
 @dataclass
@@ -71,8 +72,9 @@ def _stored_values(matrix: Matrix, progress: Callable[[float], None]) -> Iterato
 
 
 def _describe_square(matrix: Matrix, found: Description) -> None:
-    a = as_float64(matrix)
-    gap = asymmetry(scaled(a, -safe_exponent(a)))
+    a = as_float64(real_matrix(matrix))
+    identical = scan(a).identical
+    gap = Asymmetry(0.0, 0, 0, False) if identical else asymmetry(scaled(a, -safe_exponent(a)))
     found.symmetric = gap.is_rounding(matrix.dtype)
     if found.symmetric:
         found.symmetry = "symmetric up to rounding" if gap.size else "symmetric"
@@ -83,5 +85,7 @@ def _describe_square(matrix: Matrix, found: Description) -> None:
     if sp.issparse(a):
         from scipy.sparse.csgraph import connected_components
 
-        found.components, labels = connected_components(a != 0, directed=False)
+        # Strong components need no transpose, and are the same when every link goes both ways.
+        links = a if a.data.all() else a != 0
+        found.components, labels = connected_components(links, connection="strong" if identical else "weak")
         found.isolated = int((np.bincount(labels) == 1).sum())

@@ -21,7 +21,8 @@ class Scan(NamedTuple):
     energy: float  # the squared Frobenius norm
     off_diagonal: float  # the part of it off the diagonal
     nonzeros: int
-    symmetric: bool
+    symmetric: bool  # but for the last bits
+    identical: bool  # in the last bits too
     fingerprint: int
 
 
@@ -38,7 +39,7 @@ def scan(a: Matrix) -> Scan:
     symmetric = above == below and drift <= 4 * LARGEST_FACTOR * sqrt(nonzeros)
     with np.errstate(over="ignore"):
         off_diagonal, diagonal = energies.sum(axis=1).tolist()
-    return Scan(off_diagonal + diagonal, off_diagonal, nonzeros, symmetric, above + sum_above)
+    return Scan(off_diagonal + diagonal, off_diagonal, nonzeros, symmetric, symmetric and not drift, above + sum_above)
 
 
 @inline

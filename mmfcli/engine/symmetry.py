@@ -41,9 +41,10 @@ def tiles(n: int) -> Iterator[tuple[slice, slice]]:
 
 def asymmetry(a: Matrix) -> Asymmetry:
     if not isinstance(a, np.ndarray):
-        sizes = abs(a)
-        scale = np.sqrt(sizes.maximum(sizes.T).max(axis=1).toarray().ravel())
-        gaps, entries = sp.coo_array(a - a.T), sp.coo_array(a)
+        gaps, entries, largest = sp.coo_array(a - a.T), sp.coo_array(a), np.zeros(a.shape[0])
+        for index in entries.coords:
+            np.maximum.at(largest, index, abs(entries.data))
+        scale = np.sqrt(largest)
         if not gaps.nnz:
             return Asymmetry(0.0, 0, 0, False)
         relative = abs(gaps.data) / scale[gaps.row] / scale[gaps.col]
