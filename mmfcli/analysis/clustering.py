@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from mmfcli import memory
 from mmfcli.analysis import cuts, moves
+from mmfcli.analysis.graphs import components_of
 from mmfcli.analysis.hierarchy import linkage_of
 from mmfcli.analysis.memberships import smooth_rows, soft_memberships
 from mmfcli.analysis.scraps import SCRAP, around_scraps, has_clinging_scraps, inside_components, pruned
@@ -87,7 +88,6 @@ def _partition(
     """Labels, and the number of nodes that were set aside as scraps."""
     if count is None:
         return _searched(weights, None, rng, tell), 0
-    from scipy.sparse.csgraph import connected_components
 
     def search(kept: Flags, count: int) -> tuple[Ints, Floats]:
         part = weights if kept.all() else weights[kept][:, kept]
@@ -95,8 +95,7 @@ def _partition(
         clusters = moves.Level.of(part).contracted(labels)
         return labels, clusters.inner - clusters.volumes**2
 
-    _, components = connected_components(weights, connection="strong")  # symmetric, so this needs no transpose
-    return around_scraps(components, weights.sum(axis=1), count, search)
+    return around_scraps(components_of(weights), weights.sum(axis=1), count, search)
 
 
 def _searched(

@@ -17,6 +17,7 @@ from mmfcli.analysis.spectra import (
     right_singular,
     row_blocks,
     sparse_triplets,
+    with_spares,
 )
 from mmfcli.engine.arrays import Floats
 from mmfcli.engine.checks import safe_exponent
@@ -213,7 +214,7 @@ def _passes(x: Operand, rank: Rank, rng: np.random.Generator) -> Iterator[Triple
 
     def width(values: Floats) -> int:
         count = int(rank or _chosen_rank(values, x.energy, None)[0])
-        return min(2 * count, RANK_CAP + 15) + 10 if not rank and count >= len(values) - 1 else count + 8 + count // 8
+        return min(2 * count, RANK_CAP + 15) + 10 if not rank and count >= len(values) - 1 else with_spares(count)
 
     if x.sparse:  # a sample of sparse columns shows next to nothing
         return sparse_triplets(x, int(rank or RANK_CAP) + 1, rng)

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from scipy.linalg import norm
 
 from mmfcli import memory
+from mmfcli.analysis.graphs import components_of
 from mmfcli.analysis.kernels import Kernel
 from mmfcli.analysis.lazy import BLOCK, LazyMatrix
-from mmfcli.engine.arrays import Matrix
+from mmfcli.engine.arrays import Matrix, strips
 from mmfcli.engine.checks import as_float64, real_matrix, safe_exponent, scaled
 from mmfcli.engine.scan import scan
 from mmfcli.engine.symmetry import Asymmetry, asymmetry
@@ -64,11 +65,9 @@ def _stored_values(matrix: Matrix, progress: Callable[[float], None]) -> Iterato
     if sp.issparse(matrix):
         yield matrix.data
         return
-    height = max(1, BLOCK // matrix.shape[1])
-    for first in range(0, matrix.shape[0], height):
-        rows = slice(first, first + height)
+    for rows in strips(matrix.shape[0], BLOCK // matrix.shape[1]):
         yield matrix.block(rows, slice(None)) if isinstance(matrix, LazyMatrix) else matrix[rows]
-        progress(first / matrix.shape[0])
+        progress(rows.start / matrix.shape[0])
 
 
 def _describe_square(matrix: Matrix, found: Description) -> None:
@@ -83,9 +82,5 @@ def _describe_square(matrix: Matrix, found: Description) -> None:
     share = norm(a.diagonal()) / found.norm if found.norm else 1
     found.diagonal_error = float(np.sqrt(max(0, 1 - share**2)))
     if sp.issparse(a):
-        from scipy.sparse.csgraph import connected_components
-
-        # Strong components need no transpose, and are the same when every link goes both ways.
-        links = a if a.data.all() else a != 0
-        found.components, labels = connected_components(links, connection="strong" if identical else "weak")
-        found.isolated = int((np.bincount(labels) == 1).sum())
+        sizes = np.bincount(components_of(a, symmetric=identical))
+        found.components, found.isolated = len(sizes), int((sizes == 1).sum())

@@ -1,11 +1,18 @@
-"""The operators of a weighted graph."""
+"""The components and the operators of a weighted graph."""
 
 import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.engine.affinity import rescaled, without_diagonal
-from mmfcli.engine.arrays import Floats, Matrix
+from mmfcli.engine.arrays import Floats, Ints, Matrix
 from mmfcli.errors import MMFError
+
+
+def components_of(a: sp.csr_array, symmetric: bool = True) -> Ints:
+    """Each row's component. Strong ones need no transpose, and are the same when every link goes both ways."""
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(a if a.data.all() else a != 0, connection="strong" if symmetric else "weak")[1]
 
 
 def graph_operator(adjacency: Matrix, kind: str) -> Matrix:

@@ -1,14 +1,13 @@
 """Matrices that are read by columns or in blocks of rows, so that they need not be in memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmfcli import memory
-from mmfcli.engine.arrays import Ints
+from mmfcli.engine.arrays import Ints, strips
 
 # The entries in one block of rows.
 BLOCK = 2**22
@@ -24,14 +23,10 @@ class LazyMatrix(ABC):
     def block(self, rows: slice, columns: Ints | slice) -> NDArray[Any]:
         """These entries. A list of columns is in increasing order."""
 
-    def row_ranges(self, width: int | None = None) -> Iterator[slice]:
-        height = max(1, BLOCK // (width or self.shape[1]))
-        return (slice(first, min(first + height, self.shape[0])) for first in range(0, self.shape[0], height))
-
     def toarray(self) -> NDArray[Any]:
         self.require_memory()
         array = np.empty(self.shape, self.dtype.newbyteorder("="))
-        for rows in self.row_ranges():
+        for rows in strips(self.shape[0], BLOCK // self.shape[1]):
             array[rows] = self.block(rows, slice(None))
         return array
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from mmfcli import memory
 from mmfcli.analysis.lazy import BLOCK, LazyMatrix
-from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array
+from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array, strips
 from mmfcli.engine.checks import as_float64, precision_of, real_matrix, require_finite, safe_exponent
 from mmfcli.engine.threads import blas_threads, each
 from mmfcli.errors import MMFError
@@ -31,10 +31,6 @@ class Operand:
         block = self.matrix[rows] if isinstance(columns, slice) else self.matrix[rows][:, columns]
         return as_array(block)
 
-    def _ranges(self, width: int, entries: int = BLOCK) -> list[slice]:
-        height = max(1, entries // width)
-        return [slice(first, min(first + height, self.shape[0])) for first in range(0, self.shape[0], height)]
-
     def columns(self, which: Ints) -> Floats:
         """These distinct columns, in this order. No other entry is read."""
         memory.require(8 * self.shape[0] * len(which), f"a sample of {len(which):,} columns")
@@ -48,7 +44,7 @@ class Operand:
             sample[rows] = block if (which == rising).all() else block[:, places]
 
         with blas_threads(1):
-            each(fill, self._ranges(len(which), 2**16))
+            each(fill, strips(self.shape[0], 2**16 // len(which)))
         return sample
 
     @cached_property
@@ -57,7 +53,7 @@ class Operand:
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Dense blocks of rows, in the unit of `energy`."""
-        for rows in self._ranges(self.shape[1]):
+        for rows in strips(self.shape[0], BLOCK // self.shape[1]):
             block = np.asarray(self._block(rows, slice(None)), np.float64)
             yield rows, block if self._unit == 1 else block * self._unit
 

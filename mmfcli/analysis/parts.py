@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from mmfcli import memory
 from mmfcli.analysis.lazy import BLOCK
-from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.arrays import Floats, Ints, Matrix, strips
 from mmfcli.engine.factorization import Factorization
 
 
@@ -23,9 +23,9 @@ def part_of(
     height = max(8, BLOCK // factors.n)
 
     def blocks() -> Iterator[Floats]:
-        for first in range(0, len(rows), height):
-            yield factors.rows(rows[first : first + height])
-            progress(min(1, (first + height) / len(rows)))
+        for strip in strips(len(rows), height):
+            yield factors.rows(rows[strip])
+            progress(strip.stop / len(rows))
 
     if drop is None:
         return (len(rows), factors.n), blocks()

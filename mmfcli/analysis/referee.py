@@ -14,7 +14,7 @@ from mmfcli.analysis import nystrom
 from mmfcli.analysis.coherence import NARROW_GAP
 from mmfcli.analysis.nystrom import LowRank
 from mmfcli.analysis.operand import Operand
-from mmfcli.analysis.spectra import Triplets, extreme_eigenvalues, improving_triplets, sparse_triplets
+from mmfcli.analysis.spectra import Triplets, extreme_eigenvalues, improving_triplets, sparse_triplets, with_spares
 from mmfcli.engine import storage
 from mmfcli.engine.arrays import Floats
 from mmfcli.engine.factorization import Factorization
@@ -75,7 +75,7 @@ class Referee:
         if self.a.sparse:
             passes = sparse_triplets(self.a, count, self.rng)
         else:
-            width = min(self.n, count + 8 + count // 8)
+            width = min(self.n, with_spares(count))
             start = self.a.times(self.rng.standard_normal((self.n, width)))
             start = np.hstack([start, self.rng.standard_normal((self.n, 4))])
             passes = improving_triplets(self.a, start, lambda _: width, self.rng)

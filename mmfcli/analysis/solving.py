@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import cg, minres
 
+from mmfcli.analysis.graphs import components_of
 from mmfcli.analysis.multigrid import Multigrid, as_sparse
 from mmfcli.engine.arrays import Floats, Matrix
 from mmfcli.engine.checks import real_vectors, safe_exponent
@@ -95,9 +96,7 @@ def _centring(a: Any) -> Callable[[Floats], Floats]:
     loose = abs(a.sum(axis=1)) <= 1e-14 * abs(a.diagonal())
     if not loose.any():
         return lambda x: x
-    from scipy.sparse.csgraph import connected_components
-
-    _, labels = connected_components(a if a.data.all() else a != 0, connection="strong")
+    labels = components_of(a)
     weights = (np.bincount(labels, ~loose) == 0) / np.bincount(labels)
     return (lambda x: x - (np.bincount(labels, x) * weights)[labels]) if weights.any() else lambda x: x
 

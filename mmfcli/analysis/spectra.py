@@ -8,7 +8,7 @@ import numpy as np
 
 from mmfcli import memory
 from mmfcli.analysis.operand import Operand
-from mmfcli.engine.arrays import Floats
+from mmfcli.engine.arrays import Floats, strips
 
 # Singular values below this share of the largest are lost in a Gram matrix's rounding.
 GRAM_REACH = 1e-5
@@ -16,7 +16,7 @@ GRAM_REACH = 1e-5
 
 def row_blocks(tall: Floats) -> list[Floats]:
     height = max(4 * tall.shape[1], 2**20 // max(1, tall.shape[1]))
-    return [tall[first : first + height] for first in range(0, len(tall), height)]
+    return [tall[rows] for rows in strips(len(tall), height)]
 
 
 def right_singular(tall: Floats, needed: Callable[[Floats], int]) -> tuple[Floats, Floats]:
@@ -56,6 +56,11 @@ class Triplets:
     values: Floats
     right: Floats
     residuals: Floats
+
+
+def with_spares(count: int) -> int:
+    """How many triplets to track, so that the leading `count` converge quickly."""
+    return count + 8 + count // 8
 
 
 def improving_triplets(
@@ -98,7 +103,7 @@ def sparse_triplets(x: Operand, count: int, rng: np.random.Generator) -> Iterato
         operator = LinearOperator(x.shape, x.times, x.transposed_times, x.times, np.float64, x.transposed_times)
         with suppress(ArpackError):
             start = svds(operator, count + 2, tol=1e-4, v0=rng.standard_normal(min(x.shape)), maxiter=100)[2].T
-    width = count + 5 if start.size else count + 8 + count // 8
+    width = count + 5 if start.size else with_spares(count)
     extra = rng.standard_normal((x.shape[1], width - start.shape[1]))
     return improving_triplets(x, np.hstack([start, extra]), lambda _: width, rng)
 

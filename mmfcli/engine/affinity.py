@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.engine.arrays import Floats, Matrix
+from mmfcli.engine.arrays import Floats, Matrix, strips
 from mmfcli.engine.checks import real_matrix
 
 # A dense matrix is thinned to about this many entries, but to no fewer than FEWEST in a row.
@@ -86,11 +86,11 @@ def _null_vector(a: Matrix, guess: Floats) -> Floats:
 def _thinned(a: Floats, rng: np.random.Generator) -> sp.csr_array:
     """Keep large entries, and small ones at random with a greater weight, so every cut keeps its expected weight."""
     n, parts = len(a), []
-    strips = [slice(first, first + max(1, 2**21 // n)) for first in range(0, n, max(1, 2**21 // n))]
-    large = (np.concatenate([abs(a[rows]).sum(axis=1) for rows in strips]) - abs(a.diagonal())) / max(
+    ranges = strips(n, 2**21 // n)
+    large = (np.concatenate([abs(a[rows]).sum(axis=1) for rows in ranges]) - abs(a.diagonal())) / max(
         FEWEST, THINNED // n
     )
-    for rows in strips:
+    for rows in ranges:
         block, bar = a[rows, rows.start :], np.minimum.outer(large[rows], large[rows.start :])
         i, j = np.nonzero(abs(block) > bar * rng.random(block.shape, np.float32))
         i, j = i[j > i], j[j > i]

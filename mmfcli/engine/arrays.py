@@ -21,6 +21,12 @@ def as_array(a: Any) -> NDArray[Any]:
     return a.toarray() if sp.issparse(a) else np.asarray(a)
 
 
+def strips(n: int, height: int) -> list[slice]:
+    """Runs of `height` rows, or of one at least, that cover n rows."""
+    height = max(1, height)
+    return [slice(first, min(first + height, n)) for first in range(0, n, height)]
+
+
 def offsets(counts: Ints | Flags) -> Ints:
     """Where each run starts, and where the last one ends, for runs of these lengths."""
     bounds = np.zeros(len(counts) + 1, np.int64)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from mmfcli import memory
-from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.arrays import Floats, Ints, strips
 from mmfcli.engine.checks import require_room
 from mmfcli.errors import MMFError
 from mmfcli.formats.contents import Contents
@@ -151,6 +151,6 @@ def write_matrix_market(
             stream.write(_written_body(block.reshape(-1, 1)))
         return
     entries = sp.coo_array(matrix)
-    for first in range(0, entries.nnz, 2**21):
-        data, *coordinates = (array[first : first + 2**21] for array in (entries.data, *entries.coords))
+    for strip in strips(entries.nnz, 2**21):
+        data, *coordinates = (array[strip] for array in (entries.data, *entries.coords))
         stream.write(_written_body(sp.coo_array((data, tuple(coordinates)), matrix.shape)))

@@ -1,7 +1,7 @@
 """The one way out for matrices of every format."""
 
 import gzip
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from math import prod
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mmfcli import memory
 from mmfcli.analysis.lazy import BLOCK
-from mmfcli.engine.arrays import Floats, Matrix, as_array
+from mmfcli.engine.arrays import Floats, Matrix, as_array, strips
 from mmfcli.errors import MMFError
 from mmfcli.formats import atomic
 from mmfcli.formats.npy import write_npy, write_npz
@@ -32,13 +32,8 @@ class RowBlocks:
 
     @classmethod
     def of(cls, matrix: Matrix) -> "RowBlocks":
-        def blocks() -> Iterator[Floats]:
-            height = max(1, BLOCK // max(1, prod(matrix.shape[1:])))
-            for first in range(0, matrix.shape[0], height):
-                block = matrix[first : first + height]
-                yield as_array(block)
-
-        return cls(matrix.shape, blocks())
+        height = BLOCK // max(1, prod(matrix.shape[1:]))
+        return cls(matrix.shape, (as_array(matrix[rows]) for rows in strips(matrix.shape[0], height)))
 
 
 def write_matrix(
