@@ -78,7 +78,15 @@ def test_a_damaged_file_is_refused_or_unharmed():
     assert refused > 100
 
 
-def test_a_valid_checksum_does_not_vouch_for_the_indices():
+def test_factors_that_are_not_finite_are_not_saved():
+    factors = factorize(path(9), core=2)
+    with pytest.raises(MMFError, match="not a number"):
+        replace(factors, diagonal=factors.diagonal * np.nan).save("f.h5")
+    assert not Path("f.h5").exists()
+
+
+def test_a_valid_checksum_does_not_vouch_for_the_indices(monkeypatch):
+    monkeypatch.setattr("mmfcli.formats.factors.finite_result", lambda array: array)
     factors = factorize(gallery.grid(25), core=5, objective="smooth")
     rows, starts, sizes, values = factors.rotations.arrays
     for change in (

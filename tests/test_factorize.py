@@ -44,6 +44,7 @@ AWKWARD = {
     "path": path(33),
     "grid": gallery.grid(36),
     "repeated rows": np.kron(random_symmetric(5), np.ones((6, 6))),
+    "blocks of ones": sp.block_diag([np.ones((size, size)) for size in (5, 3, 2, 4, 2, 1, 3)]),
     "integers": np.arange(12)[:, None] * np.arange(12),
     "booleans": dense(path(12)) > 0,
     "tiny": random_symmetric(20) * 1e-200,
@@ -66,6 +67,13 @@ def test_the_stated_error_is_the_true_one(options, a, core):
 def test_awkward_matrices(options, name):
     for stop in ({}, {"core": 1}, {"levels": 3}, {"tol": 0.1}, {"budget": 9000}):
         assert_is_mmf(AWKWARD[name], factorize(AWKWARD[name], **stop, **options))
+
+
+@pytest.mark.parametrize("method", ["parallel", "jacobi"])
+@given(sizes=st.lists(st.integers(1, 7), min_size=2, max_size=9), order=st.integers(3, 9), weight=st.floats(0.1, 9))
+def test_gram_matrices_that_are_only_rounding_give_finite_rotations(method, sizes, order, weight):
+    a = sp.block_diag([np.full((size, size), weight) for size in sizes])
+    assert_is_mmf(a, factorize(a, method=method, order=order, core=1))
 
 
 @pytest.mark.parametrize("order", [2, 8, 32])

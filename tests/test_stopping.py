@@ -5,11 +5,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mmfcli import OptionError, factorize, gallery
+from mmfcli import Kernel, OptionError, factorize, gallery
 from mmfcli.analysis import nystrom
 from mmfcli.analysis.operand import Operand
 from mmfcli.options import parse_bytes
-from tests.support import assert_is_mmf, kernel, matrices, path, random_symmetric
+from tests.support import assert_is_mmf, dense, kernel, matrices, path, random_symmetric
 
 
 def test_the_default_heads_for_the_root_of_n():
@@ -23,6 +23,53 @@ def test_the_default_never_passes_an_error_of_a_quarter(levels):
     assert 0.24 < factors.relative_error <= 0.25
     assert factors.stopped_by == "default tol"
     assert levels in (None, factors.levels)
+
+
+def uniform_kernel(n, dimensions, bandwidth, seed=0):
+    return Kernel(np.random.default_rng(seed).random((n, dimensions)), "rbf", bandwidth).toarray()
+
+
+def test_a_level_of_free_rows_does_not_end_the_run():
+    a = uniform_kernel(1000, 2, 0.2)
+    assert factorize(a).core_size == 32
+    assert factorize(a, tol=0.02, order=32).core_size < 32
+
+
+def price_of_shrinking(factors, share):
+    """The relative error after also dropping this share of the core's rows, the lightest, as they are."""
+    squares = np.square(dense(factors.core) / factors.norm)
+    np.fill_diagonal(squares, 0)
+    lightest = np.sort(squares.sum(axis=1))[: int(np.ceil(share * factors.core_size))]
+    return np.sqrt(factors.relative_error**2 + 2 * lightest.sum())
+
+
+@given(
+    a=matrices
+    | st.builds(uniform_kernel, st.integers(300, 900), st.integers(1, 3), st.floats(0.05, 0.6), st.integers(0, 99))
+    | st.builds(gallery.hubs, st.integers(300, 3000)),
+    core=st.none() | st.integers(1, 60),
+    tol=st.sampled_from([None, 1e-6, 0.01, 0.1, 0.5]),
+    levels=st.none() | st.integers(1, 14),
+    order=st.sampled_from([None, None, 2, 6, 32]),
+)
+@settings(max_examples=150)
+def test_the_stated_reason_for_stopping_is_true(a, core, tol, levels, order):
+    factors = factorize(a, core=core, tol=tol, levels=levels, order=order)
+    by_default = core is None and tol is None
+    goal = np.ceil(np.sqrt(factors.n)) if by_default else core or 1
+    limit = 0.25 if by_default else tol
+    reason = factors.stopped_by
+    assert reason.startswith("default") == by_default or reason == "levels"
+    assert (factors.core_size <= goal) == (reason in ("core", "default core", "rows"))
+    if reason == "levels":
+        assert factors.levels == levels
+    if reason == "file size":
+        smaller = factorize(a, core=max(1, factors.core_size // 2), order=factors.order)
+        assert smaller.stored_bytes > 0.95 * factors.stored_bytes or smaller.relative_error > limit
+    if reason in ("tol", "default tol") and factors.levels == levels:
+        assert factors.core_size > factorize(a, core=int(goal), levels=levels, order=factors.order).core_size
+    elif reason in ("tol", "default tol"):
+        assert factors.relative_error <= limit < price_of_shrinking(factors, 0.05) / 0.94
 
 
 def test_the_smooth_objective_has_no_such_cap():

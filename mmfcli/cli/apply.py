@@ -7,7 +7,7 @@ import click
 from mmfcli.cli import shared
 from mmfcli.cli.session import Report, Session
 from mmfcli.cli.vectors import read_vectors, write_vectors
-from mmfcli.errors import MMFError, OptionError
+from mmfcli.errors import OptionError
 
 SHIFTED = ("multiply", "solve", "sqrt", "inverse-sqrt")
 OPERATIONS = (*SHIFTED, "transform", "inverse-transform", "compress")
@@ -81,8 +81,6 @@ def apply(
             result = factors @ x + shift * x
         else:
             result = getattr(factors, op.replace("-", "_"))(x, *[shift] * (op in SHIFTED))
-    if not np.isfinite(result).all():
-        raise MMFError("the result is too large for float64; scale the vectors down")
     write_vectors(session, output, kind, result, factors.nodes)
     session.finish(report | {"output": output}, _show)
 

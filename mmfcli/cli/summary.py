@@ -13,6 +13,7 @@ STOPS = {
     "default tol": "the default limit of 0.25 on the error; --tol or --core moves it",
     "core": "--core; a larger core lowers the error",
     "tol": "--tol; a larger one gives a smaller core",
+    "file size": "the smallest file found within --tol; further levels would not shrink it",
     "budget": "--budget; a larger one lowers the error",
     "sizes": "--sizes",
     "levels": "-L; more levels give a smaller core",

@@ -51,7 +51,7 @@ def localized_bases(a: Floats, g: Floats, share: float) -> tuple[Floats, Floats,
 @kernel
 def localize(inner: Floats, gram: Floats, count: int, directions: Floats, costs: Floats, diagonals: Floats) -> None:
     size = inner.shape[1]
-    rows, v, work, shift = np.empty(size, np.int64), np.empty(size), np.empty((size, size)), np.empty(size)
+    rows, v, work, shift = np.empty(size, np.int64), np.empty(size), np.empty((size + 1, size)), np.empty(size)
     for block in range(len(inner)):
         a, g, basis, ceiling = inner[block], gram[block], directions[block].copy(), 0.0
         if costs[block, 0] <= 100 * FAINT * np.trace(g):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from mmfcli import memory
 from mmfcli.engine.arrays import LARGEST_INDEX, Floats, Matrix, as_array
@@ -91,6 +92,13 @@ def require_finite(a: Matrix) -> None:
         i = np.argmin(np.isfinite(a.min(axis=1)) & np.isfinite(a.max(axis=1)))
         j = np.argmin(np.isfinite(a[i]))
     raise MMFError(f"the entry in row {i + 1}, column {j + 1} (counting from 1) is {a[i, j]}; all must be finite")
+
+
+def finite_result(values: NDArray[Any]) -> NDArray[Any]:
+    """The values, unless one of them is NaN or infinite. Every result passes here on its way to a file."""
+    if values.dtype.kind == "f" and not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
+        raise MMFError("the result is too large for float64, or not a number; scale the input down")
+    return values
 
 
 def as_float64(a: Matrix) -> Matrix:

@@ -16,7 +16,7 @@ from mmfcli.engine.intake import Intake, take_in
 from mmfcli.engine.plans import FixedSizes, TowardsCore, default_core
 from mmfcli.engine.refine import refined, require_refinable
 from mmfcli.engine.rotations import Rotations
-from mmfcli.engine.run import Plan, Progress, Run
+from mmfcli.engine.run import Plan, Progress, Run, Stop
 from mmfcli.engine.searches import Replay, default_order, start
 from mmfcli.engine.smallest import fewest_bytes, least_error
 from mmfcli.engine.smooth_search import searcher_for
@@ -113,19 +113,11 @@ def _search(intake: Intake, options: Options, tell: Progress, reserved: int) -> 
             plan = FixedSizes(options.sizes)
         run.complete(searcher, plan, lambda share: tell("Factorizing", share))
         run.tree = searcher.tree(run)
-    if options.sizes:
-        return run, order, "sizes"
-    if run.size <= core:
-        return run, order, "default core" if by_default else "core" if options.core else "rows"
-    if run.out_of_allowance or (tol is not None and not options.sequential and _had_room(run)):
-        return run, order, "default tol" if by_default else "tol"
-    return run, order, "levels"
-
-
-def _had_room(run: Run) -> bool:
-    """Whether the last level could have retired more rows."""
-    retired = len(run.steps[-1].retired)
-    return retired < (run.size + retired) // 2
+    if by_default and run.stopped_by in (Stop.CORE, Stop.TOL):
+        return run, order, f"default {run.stopped_by}"
+    if run.stopped_by == Stop.CORE and not options.core:
+        return run, order, "rows"
+    return run, order, str(run.stopped_by)
 
 
 def _result(intake: Intake, run: Run, options: dict[str, Any], stopped_by: str) -> Factorization:
@@ -138,6 +130,8 @@ def _result(intake: Intake, run: Run, options: dict[str, Any], stopped_by: str) 
     for level, step in enumerate(run.steps, 1):
         retired_at[step.retired] = level
     energy = intake.energy or 1.0
+    if not np.isfinite(run.lost):
+        raise FloatingPointError("a rotation is not finite; this is a fault in mmf, not in the matrix")
     try:
         norm = ldexp(sqrt(intake.energy), intake.exponent)
     except OverflowError:

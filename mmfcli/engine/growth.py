@@ -34,11 +34,14 @@ def wavelet_cost(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int) -> tupl
 def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int, s: float, steps: Int, work: Floats) -> None:
     """Move v towards the lowest eigenvector of (A − s)² on these rows, by inverse iteration.
 
-    This never raises the cost, since the cost of v is the least `‖(A − s) v‖²` over all s.
+    This never raises the cost, since the cost of v is the least `‖(A − s) v‖²` over all s. Where G is
+    nothing but rounding it may be indefinite, and if the iteration then breaks down, v stays as it was.
     """
     ridge = 1e-150
+    before = work[len(work) - 1]
     for p in range(size):
-        ridge += 1e-15 * (g[rows[p], rows[p]] + s * s)
+        ridge += 1e-15 * (abs(g[rows[p], rows[p]]) + s * s)
+        before[p] = v[p]
     for p in range(size):  # a Cholesky factor, with the reciprocals of its diagonal
         for q in range(p + 1):
             value = g[rows[p], rows[q]] - 2 * s * a[rows[p], rows[q]]
@@ -58,6 +61,10 @@ def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int, s: float, ste
                 value -= work[t, p] * v[t]
             v[p] = value * work[p, p]
             norm += v[p] * v[p]
+        if not 1e-300 < norm < np.inf:
+            for p in range(size):
+                v[p] = before[p]
+            return
         norm = 1 / sqrt(norm)
         for p in range(size):
             v[p] *= norm
@@ -224,4 +231,5 @@ def next_wavelet(
 @kernel
 def scratch(order: int, width: int) -> tuple[Ints, Floats, Floats, Floats]:
     """`rows`, `v`, `lines` and `work` for supports of this order among this many rows."""
-    return np.empty(order, np.int64), np.empty(order), np.empty((max(5, order + 1), width)), np.empty((order, order))
+    lines = np.empty((max(5, order + 1), width))
+    return np.empty(order, np.int64), np.empty(order), lines, np.empty((order + 1, order))

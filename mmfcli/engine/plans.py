@@ -7,7 +7,7 @@ from math import ceil, log
 import numpy as np
 
 from mmfcli.engine.active import Quota
-from mmfcli.engine.run import Run
+from mmfcli.engine.run import Run, Stop
 
 # Costs are read from Gram matrices, where this share of a row's energy is rounding.
 ROUNDING = 1e-13
@@ -15,6 +15,8 @@ ROUNDING = 1e-13
 HASTE = 0.01
 # A level with fewer entries takes a few milliseconds, which is worth spending on a lower error.
 QUICK = 1_000_000
+# A level that retires less than this share of the rows is not worth its time, if the tolerance is the cause.
+CRUMBS = 0.01
 
 
 @dataclass
@@ -34,18 +36,20 @@ class TowardsCore:
     _asked: Quota | None = field(default=None, init=False)
     _entries: float = field(default=np.inf, init=False)
 
-    def quota(self, run: Run) -> Quota | None:
+    def quota(self, run: Run) -> Quota | Stop:
         n, left = run.size, self.allowance - run.lost
-        if n <= self.core or len(run.steps) == self.levels:
-            return None
+        if n <= self.core:
+            return Stop.CORE
+        if len(run.steps) == self.levels:
+            return Stop.TOL if self._fell_short(run) else Stop.LEVELS
         negligible = ROUNDING * self.energy / n
         if self.pace == 0:
             return Quota(1, 1, left)
         if self.levels:
-            return self._spread(n, self.levels - len(run.steps), left)
-        if self._asked and left < np.inf and len(run.steps[-1].retired) < min(self._asked.least, n // 100):
-            run.out_of_allowance = True  # what is left of it would only buy crumbs
-            return None
+            self._asked = self._spread(n, self.levels - len(run.steps), left)
+            return self._asked
+        if self._fell_short(run) and only_crumbs_left(run, left):
+            return Stop.TOL
         slow = run.active.entries > QUICK
         if slow and n > 4 * self.core and run.steps and run.discards[-1] < HASTE * run.lost:
             least = most = int(max(self.pace, 0.45) * n)
@@ -58,6 +62,10 @@ class TowardsCore:
         last = self.careful and most == n - self.core
         self._asked = Quota(most if last else max(1, min(least, most - 1)), most, left, negligible)
         return self._asked
+
+    def _fell_short(self, run: Run) -> bool:
+        """Whether the last level retired fewer rows than it was asked to."""
+        return self._asked is not None and len(run.steps[-1].retired) < self._asked.least
 
     def _spread(self, n: int, levels: int, left: float) -> Quota:
         """Shrink by the same factor at each level, leaving a row and some allowance for each later one."""
@@ -84,14 +92,24 @@ class FixedSizes:
     sizes: Sequence[int]
     allowance: float = np.inf
 
-    def quota(self, run: Run) -> Quota | None:
+    def quota(self, run: Run) -> Quota | Stop:
         if len(run.steps) == len(self.sizes):
-            return None
+            return Stop.SIZES
         count = run.size - self.sizes[len(run.steps)]
         return Quota(count, count)
 
     def finished(self, run: Run) -> float:
         return len(run.steps) / len(self.sizes)
+
+
+def only_crumbs_left(run: Run, left: float) -> bool:
+    """Whether the last level retired few rows, and the squared error `left` buys as few at their price.
+
+    A level may also be small because it took only the rows that were free.
+    """
+    few = CRUMBS * run.size
+    retired = len(run.steps[-1].retired)
+    return retired < int(few) and left < few * run.discards[-1] / retired
 
 
 def default_core(n: int) -> int:

@@ -1,6 +1,7 @@
 """The level loop: ask a search for a step, apply it, and keep account of the error."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +18,17 @@ from mmfcli.engine.sparse import SparseActive
 Progress = Callable[[str, float], None]
 
 
+class Stop(StrEnum):
+    """Why a run ended."""
+
+    CORE = "core"
+    TOL = "tol"
+    LEVELS = "levels"
+    SIZES = "sizes"
+    BUDGET = "budget"
+    FILE_SIZE = "file size"  # further levels would not make the file smaller
+
+
 class Search(Protocol):
     def __call__(self, run: "Run", quota: Quota) -> Step: ...
 
@@ -24,8 +36,8 @@ class Search(Protocol):
 class Plan(Protocol):
     allowance: float  # the squared error that the whole run may reach
 
-    def quota(self, run: "Run") -> Quota | None:
-        """What the next level should do; None ends the run."""
+    def quota(self, run: "Run") -> Quota | Stop:
+        """What the next level should do, or why there is none."""
 
     def finished(self, run: "Run") -> float: ...
 
@@ -46,7 +58,7 @@ class Run:
         self.discards: list[float] = []
         self.lost = 0.0
         self.rotation_bytes = 0
-        self.out_of_allowance = False
+        self.stopped_by: Stop | None = None
         self.tree: Tree | None = None
 
     @property
@@ -63,9 +75,13 @@ class Run:
         return storage.fixed_bytes(self.n, len(self.steps)) + self.rotation_bytes + self.core_bytes
 
     def complete(self, search: Search, plan: Plan, progress: Callable[[float], None] | None = None) -> "Run":
-        while (quota := plan.quota(self)) and self._level(search, quota, plan.allowance):
+        while isinstance(quota := plan.quota(self), Quota):
+            if not self._level(search, quota, plan.allowance):
+                self.stopped_by = Stop.TOL
+                return self
             if progress:
                 progress(plan.finished(self))
+        self.stopped_by = quota
         return self
 
     def _level(self, search: Search, quota: Quota, allowance: float) -> bool:
@@ -81,7 +97,6 @@ class Run:
             elif not len(step.retired) and quota.allowance < allowance - self.lost:
                 quota = Quota(1, 1, allowance - self.lost, quota.negligible)
             else:
-                self.out_of_allowance = True
                 return False
         step = step.renamed(self.rows)
         self.diagonal[step.retired] = outcome.wavelet_diagonal

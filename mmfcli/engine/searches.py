@@ -18,7 +18,7 @@ from mmfcli.engine.jacobi import jacobi_step, treelet_step
 from mmfcli.engine.matching import LARGEST_MATCHING, match_exactly
 from mmfcli.engine.pairs import match_pairs
 from mmfcli.engine.rotations import Rotations
-from mmfcli.engine.run import Run, activate
+from mmfcli.engine.run import Run, Stop, activate
 from mmfcli.engine.smooth import Tree
 from mmfcli.engine.sparse import SparseActive
 from mmfcli.errors import MMFError
@@ -139,9 +139,9 @@ class Replay:
     def __call__(self, run: Run, quota: Quota) -> Step:
         return run.localized(self.steps[len(run.steps)])
 
-    def quota(self, run: Run) -> Quota | None:
+    def quota(self, run: Run) -> Quota | Stop:
         if len(run.steps) == len(self.steps):
-            return None
+            return Stop.LEVELS
         return Quota(*[len(self.steps[len(run.steps)].retired)] * 2)
 
     def finished(self, run: Run) -> float:

@@ -10,7 +10,7 @@ from mmfcli.engine import storage
 from mmfcli.engine.active import Quota, Step
 from mmfcli.engine.intake import Intake
 from mmfcli.engine.plans import TowardsCore
-from mmfcli.engine.run import Plan, Progress, Run
+from mmfcli.engine.run import Plan, Progress, Run, Stop
 from mmfcli.engine.searches import BLOCK_ORDER, DENSE_ORDER, Searcher, retire_unrotated, start
 from mmfcli.engine.smooth_search import SmoothPairs, searcher_for
 from mmfcli.errors import OptionError
@@ -19,6 +19,8 @@ from mmfcli.options import Options
 LARGEST_BLOCK = 1024
 # After the first level, the rows of a narrow kernel have less in common, and fewer should retire at once.
 GENTLE = 0.55
+# Past this share of the squared error allowed, it is the tolerance that keeps the file from shrinking.
+SPENT = 0.9
 
 
 @dataclass
@@ -40,11 +42,11 @@ class WithinBudget:
     allowance: float = np.inf
     _rotating: bool = field(default=True, init=False)
 
-    def quota(self, run: Run) -> Quota | None:
+    def quota(self, run: Run) -> Quota | Stop:
         if run.stored_bytes <= self.budget or run.size == 1 or run.lost > self.rival:
-            return None
+            return Stop.BUDGET
         if len(run.steps) == self.levels:
-            return None
+            return Stop.LEVELS
         n, pace = run.size, min(self.searcher.pace, self.later_pace if run.steps else 1)
         if pace == 0:
             return Quota(1, 1)
@@ -149,11 +151,12 @@ class WhileShrinking:
     allowance: float
     _bytes: float = field(default=np.inf, init=False)
 
-    def quota(self, run: Run) -> Quota | None:
+    def quota(self, run: Run) -> Quota | Stop:
         before, self._bytes = self._bytes, run.stored_bytes
-        if run.size == 1 or self._bytes > 0.998 * before:
-            run.out_of_allowance = run.size > 1
-            return None
+        if run.size == 1:
+            return Stop.CORE
+        if self._bytes > 0.998 * before:
+            return Stop.TOL if run.lost > SPENT * self.allowance else Stop.FILE_SIZE
         return Quota(1, max(1, int(0.92 * run.size)), 0.35 * (self.allowance - run.lost))
 
     def finished(self, run: Run) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmfcli.engine.arrays import Floats
+from mmfcli.engine.checks import finite_result
 from mmfcli.errors import MMFError
 from mmfcli.formats import atomic
 from mmfcli.formats.contents import Contents
@@ -183,7 +184,7 @@ def as_cells(nodes: NDArray[Any]) -> list[Any]:
 
 def write_by_node(name: str, nodes: NDArray[Any], columns: dict[str, NDArray[Any]]) -> None:
     """A table with a header and each node's id in the first column; tab-separated unless it is a .csv."""
-    rows = zip(as_cells(nodes), *(column.tolist() for column in columns.values()), strict=True)
+    rows = zip(as_cells(nodes), *(finite_result(column).tolist() for column in columns.values()), strict=True)
     with atomic.written(name, seekable=False) as stream:
         write_rows(stream, chain([["node", *columns]], rows), "," if name.lower().endswith(".csv") else "\t")
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mmfcli import memory
 from mmfcli.engine import storage
 from mmfcli.engine.arrays import Index
+from mmfcli.engine.checks import finite_result
 from mmfcli.engine.factorization import Factorization
 from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.smooth import Tree
@@ -33,7 +34,7 @@ def stored_nodes(nodes: NDArray[Any]) -> NDArray[Any]:
 
 def save(factors: Factorization, path: str | PathLike[str]) -> int:
     """Write the factor file, and return its size."""
-    arrays = factors.arrays()
+    arrays = {name: finite_result(array) for name, array in factors.arrays().items()}
     if factors.nodes is not None:
         arrays["node_numbers" if factors.nodes.dtype.kind in "iu" else "node_names"] = stored_nodes(factors.nodes)
     about = json.dumps(

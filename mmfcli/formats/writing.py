@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from mmfcli import memory
 from mmfcli.analysis.lazy import BLOCK
 from mmfcli.engine.arrays import Floats, Matrix, as_array, strips
+from mmfcli.engine.checks import finite_result
 from mmfcli.errors import MMFError
 from mmfcli.formats import atomic
 from mmfcli.formats.npy import write_npy, write_npz
@@ -50,6 +51,9 @@ def write_matrix(
                 f"a dense {shape} matrix takes {memory.in_words(size)}, and the disk has {memory.in_words(free)} free"
             )
             raise MMFError(f"{message}; {advice}" if advice else message)
+        matrix = RowBlocks(matrix.shape, map(finite_result, matrix.blocks), matrix.symmetric)
+    else:
+        finite_result(matrix.data)
     with ExitStack() as stack:
         seeks = kind in ("h5", "npz")
         stream: Any = stack.enter_context(atomic.written(name, seekable=seeks))
