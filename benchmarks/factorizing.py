@@ -11,7 +11,7 @@ from benchmarks.common import command, kernel, named, normalized, roads, table, 
 from mmfcli import gallery
 from mmfcli.analysis import nystrom
 from mmfcli.analysis.operand import Operand
-from mmfcli.engine.threads import all_cores
+from mmfcli.limits import usable_threads
 
 
 def _row(a, **options):
@@ -139,7 +139,7 @@ def reading(files, folder):
 
 def threads(files, folder):
     """Seconds by thread count, up to the machine's cores."""
-    counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= all_cores()]
+    counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= usable_threads()]
     hubs = normalized(gallery.hubs(10**6))
     jobs = {name: partial(mmfcli.factorize, a) for name, a in named(files).items()} or {
         "grid, 1,000,000, pairs": partial(mmfcli.factorize, gallery.grid(10**6), core=1000),

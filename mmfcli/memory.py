@@ -1,11 +1,10 @@
 """Refusing, before it starts, a job that cannot fit."""
 
-from pathlib import Path
+from math import inf
 
+from mmfcli import limits
 from mmfcli.errors import MMFError
 
-CGROUPS = Path("/sys/fs/cgroup")
-MEMBERSHIP = Path("/proc/self/cgroup")
 # Jobs below this size are not worth the system calls.
 SMALL = 32 * 2**20
 
@@ -22,28 +21,19 @@ def available() -> int:
     """The bytes that this process can still take: free memory, within container and `ulimit` limits."""
     import psutil
 
-    process = psutil.Process()
-    used = process.memory_info()
-    room = [psutil.virtual_memory().available, *(limit - used.rss for limit in _container_limits())]
-    if hasattr(psutil, "RLIMIT_AS"):
-        limits = [(process.rlimit(psutil.RLIMIT_AS)[0], used.vms), (process.rlimit(psutil.RLIMIT_DATA)[0], used.data)]
-        room += [limit - taken for limit, taken in limits if limit != psutil.RLIM_INFINITY]
-    return max(0, min(room))
+    free = min(psutil.virtual_memory().available, limits.free_in_container())
+    if limits.address_space() < inf:
+        mapped = psutil.Process().memory_info().vms
+        free = min(free, limits.address_space() - mapped - limits.usable_threads() * limits.BLAS_BUFFER_BYTES)
+    return max(0, int(free))
 
 
-def _container_limits() -> list[int]:
-    """The memory limits of this process's control group and of those above it, in either version."""
-    files = []
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for folder in (group, *group.parents):
-            if not controllers:
-                files.append(CGROUPS / folder / "memory.max")
-            elif "memory" in controllers.split(","):
-                files.append(CGROUPS / "memory" / folder / "memory.limit_in_bytes")
-    texts = [file.read_text().strip() for file in files if file.exists()]
-    return [int(text) for text in texts if text.isdigit()]
+def require_enough_to_start() -> None:
+    if limits.address_space() < limits.FIRST_THREAD_BYTES:
+        raise MMFError(
+            f"mmf needs {in_words(limits.FIRST_THREAD_BYTES)} of virtual memory to start, and ulimit allows "
+            f"{in_words(limits.address_space())}; raise ulimit -v and -d"
+        )
 
 
 def fits(size: float) -> bool:

@@ -70,3 +70,33 @@ def assert_is_mmf(a, factors):
     rotation_levels = np.repeat(np.arange(1, factors.levels + 1), np.diff(factors.level_offsets))
     for level, start, size in zip(rotation_levels, rotations.starts, rotations.sizes, strict=True):
         assert levels[rotations.support[start : start + size]].min() >= level, "a wavelet was rotated again"
+
+
+class Plate:
+    """Heat flow on a square grid that is held at 0 along one side and at 1 along the opposite one."""
+
+    def __init__(self, side):
+        self.side, self.n = side, side * side
+        step = sp.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(side - 1, side))
+        self.edges = sp.vstack([sp.kron(sp.eye_array(side), step), sp.kron(step, sp.eye_array(side))]).tocsr()
+        row = np.arange(self.n) // side
+        self.held = 1.0 * ((row == 0) | (row == side - 1))
+        self.values = 1.0 * (row == side - 1)
+
+    def free(self, jump=1.0):
+        """The Laplacian, with islands that conduct `jump` times as well."""
+        island = (np.indices((self.side, self.side)) * 6 // self.side % 2).all(axis=0).ravel()
+        return self.edges.T @ sp.diags_array(np.where(abs(self.edges) @ island == 2, jump, 1.0)) @ self.edges
+
+    def wind(self, speed, turning=False):
+        """Central differences along a straight or a circular flow."""
+        across = sp.diags_array([-1.0, 1.0], offsets=[-1, 1], shape=(self.side, self.side))
+        dx, dy = sp.kron(across, sp.eye_array(self.side)), sp.kron(sp.eye_array(self.side), across)
+        x, y = np.indices((self.side, self.side)).reshape(2, -1) / self.side - 0.5
+        return speed * (sp.diags_array(y) @ dx - sp.diags_array(x) @ dy if turning else dx)
+
+    def by_penalty(self, a, penalty):
+        return sp.csr_array(a + sp.diags_array(penalty * self.held)), penalty * self.values
+
+    def by_identity_rows(self, a):
+        return sp.csr_array(sp.diags_array(1 - self.held) @ a + sp.diags_array(self.held)), self.values

@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse as sp
 
 import mmfcli
-from mmfcli import MMFError, memory
+from mmfcli import MMFError
 from mmfcli.formats.writing import write_matrix
 from tests.support import dense
 
@@ -134,19 +134,6 @@ def test_headers_that_promise_too_much():
     for name, cause in (("a.npy", "truncated"), ("a.h5", "8 TB of memory"), ("a.npz", "too large")):
         with pytest.raises(MMFError, match=cause):
             read(name)
-
-
-@pytest.mark.parametrize(
-    ("line", "file"), [("0::/job/step", "job/memory.max"), ("4:cpu,memory:/job", "memory/memory.limit_in_bytes")]
-)
-def test_container_limits_count(tmp_path, monkeypatch, line, file):
-    (tmp_path / file).parent.mkdir()
-    (tmp_path / file).write_text("1000000\n")
-    (tmp_path / "cgroup").write_text(f"{line}\n")
-    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "cgroup")
-    with pytest.raises(MMFError, match="0 B is available"):
-        mmfcli.factorize(sp.eye_array(10**6, format="csr"))
 
 
 @pytest.mark.parametrize("save", [np.save, np.savez, lambda file, a: scipy.io.savemat(file, {"a": a})])

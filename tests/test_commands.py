@@ -169,3 +169,30 @@ def test_tables_by_node_follow_their_name(cli):
     cli("cluster", KARATE, "-o", "labels.csv")
     assert Path("labels.csv").read_text().startswith("node,cluster\n0,")
     assert ".tsv or .csv" in cli.refusal("cluster", KARATE, "--memberships", "m.npy", status=2)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("factorize", "-o", "f.h5"), ("cluster",), ("info",), ("coherence",), ("compare-nystrom",)],
+    ids=lambda words: words[0],
+)
+@pytest.mark.parametrize("density", [0.05, 0.6])
+def test_symmetrizing_states_its_change(cli, words, density):
+    a = sp.random_array((300, 300), density=density, rng=0).toarray()
+    sp.save_npz("a.npz", sp.csr_array(a)) if density < 0.25 else np.savez("a.npz", a)
+    taken = cli(*words, "a.npz", "--symmetrize")["input"]
+    assert taken["asymmetry"] == pytest.approx(np.linalg.norm(a - a.T) / 2 / np.linalg.norm(a))
+
+
+@pytest.mark.parametrize("name", ["y.npy", "y.tsv", "y.mtx"])
+def test_a_result_that_overflows_is_not_written(cli, factors, name):
+    np.save("x.npy", np.full(34, 1e308))
+    assert "too large for float64" in cli.refusal("apply", "f.h5", "x.npy", "-o", name)
+    assert not Path(name).exists()
+
+
+@pytest.mark.parametrize("option", ["--newick", "--plot", "--report"])
+def test_a_later_output_that_fails_replaces_no_earlier_one(cli, option):
+    Path("labels.tsv").write_text("earlier")
+    assert "No space left" in cli.refusal("cluster", KARATE, "-o", "labels.tsv", option, "/dev/full")
+    assert [(file.name, file.read_text()) for file in Path().iterdir()] == [("labels.tsv", "earlier")]

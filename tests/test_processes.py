@@ -185,3 +185,37 @@ def test_it_runs_where_neither_the_package_nor_the_home_can_be_written(tmp_path)
     assert (first.returncode, second.returncode) == (0, 0)
     assert (first.stderr.startswith(b"Compiling"), second.stderr) == (True, b"")
     assert list(tmp_path.glob("mmfcli-cache-*/**/*.nbi"))
+
+
+def test_a_change_to_a_kernels_callee_alone_is_compiled_again():
+    shutil.copytree(ROOT / "mmfcli", "mmfcli", ignore=shutil.ignore_patterns("__pycache__"))
+    heading = f"from {compiled.__name__} import kernel\n"
+    Path("mmfcli/outer.py").write_text(f"{heading}from mmfcli.inner import inner\n@kernel\ndef outer(): return inner()")
+    for release in (1, 22):
+        Path("mmfcli/inner.py").write_text(f"{heading}@kernel\ndef inner(): return {release}")
+        script = "from mmfcli.outer import outer; print(outer())"
+        assert subprocess.check_output([sys.executable, "-c", script]) == b"%d\n" % release
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (f"mmf info '{KARATE}' >&-", "standard output is closed"),
+        ("mmf info - <&-", "standard input is closed"),
+        ("ulimit -f 1000; mmf info - < /dev/zero", "its format is none"),
+        (f"ulimit -v 300000; mmf info '{KARATE}'", "virtual memory"),
+        (f"ulimit -v 650000; mmf info '{KARATE}'", "virtual memory"),
+        (f"mmf factorize '{KARATE}' -q -o f.h5 > /dev/full", "No space left"),
+    ],
+)
+def test_a_hostile_environment_gets_one_line(line, cause):
+    done = shell(line, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert cause in done.stderr
+    assert not os.listdir()
+
+
+@pytest.mark.parametrize("line", ["mmf {} 2>&-", "mmf {} <&-", "ulimit -v 720000; mmf {} --threads 64"])
+def test_it_runs_with_the_least_that_it_needs(line):
+    done = shell(line.format(f"factorize '{KARATE}' -o f.h5"))
+    assert json.loads(done.stdout)["relative_error"] == mmfcli.load("f.h5").relative_error

@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.sparse.linalg import cg
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse.linalg import cg, spsolve
 
 from mmfcli import MMFError, gallery, preconditioner, solve
+from mmfcli.analysis import krylov
 from mmfcli.analysis.graphs import graph_operator
 from mmfcli.analysis.relaxation import Relaxation
-from tests.support import KARATE, dense, kernel, path, random_symmetric, star
+from tests.support import KARATE, Plate, dense, kernel, path, random_symmetric, star
 
 rng = np.random.default_rng(0)
 GRID = gallery.grid(400)
@@ -120,3 +123,103 @@ def test_units_do_not_matter(name, matrix_unit, unit):
 def test_a_solution_too_large_for_float64_is_refused():
     with pytest.raises(MMFError, match="too large"):
         solve(1e-200 * np.eye(3), np.full(3, 1e200))
+
+
+@pytest.mark.parametrize("method", [krylov.conjugate_gradients, krylov.minres, krylov.gmres])
+@given(n=st.integers(1, 25), seed=st.integers(0, 999), steps=st.integers(1, 6))
+@settings(max_examples=30)
+def test_each_krylov_method_knows_its_own_residual(method, n, seed, steps):
+    rng = np.random.default_rng(seed)
+    a, b, weights = rng.standard_normal((n, n)), rng.standard_normal(n), rng.uniform(0.5, 2, n)
+    a = {krylov.gmres: a, krylov.minres: a + a.T, krylov.conjugate_gradients: a @ a.T + np.eye(n)}[method]
+    seen = []
+
+    def done(residual):
+        seen.append(residual.copy())
+        return len(seen) == min(steps, n)
+
+    x = method(a.__matmul__, weights.__mul__, b, done)
+    np.testing.assert_allclose(seen[-1], b - a @ x, atol=1e-8)
+
+
+PLATE = Plate(40)
+AS_WRITTEN = {
+    **{f"penalty {p:g}": (*PLATE.by_penalty(PLATE.free(), p), "cg") for p in (1e8, 1e15, 1e30)},
+    "penalty and jumps": (*PLATE.by_penalty(PLATE.free(1e7), 1e30), "cg"),
+    "penalty, indefinite": (*PLATE.by_penalty(PLATE.free() - 0.02 * sp.eye_array(1600), 1e30), "minres"),
+    "penalty and wind": (*PLATE.by_penalty(PLATE.free() + PLATE.wind(0.3, turning=True), 1e20), "gmres"),
+    "identity rows": (*PLATE.by_identity_rows(PLATE.free()), "cg"),
+    "identity rows in steel": (*PLATE.by_identity_rows(2e11 * PLATE.free()), "cg"),
+    "identity rows, negated": (*PLATE.by_identity_rows(-PLATE.free()), "cg"),
+    "circular wind": (gallery.grid(1600) + PLATE.wind(0.5, turning=True), np.ones(1600), "gmres"),
+    "gale": (gallery.grid(1600) + PLATE.wind(0.95), np.ones(1600), "gmres"),
+    "jumps": (PLATE.free(1e8) + sp.diags_array(PLATE.held), np.ones(1600), "cg"),
+    "float32, slightly asymmetric": (
+        sp.diags_array([-1.0002, 2, -0.9998], offsets=[-1, 0, 1], shape=(4000, 4000), dtype=np.float32),
+        np.ones(4000),
+        "cg",
+    ),
+    "no diagonal": (sp.csr_array(np.roll(dense(GRID), 150, axis=0)), np.ones(400), "gmres"),
+}
+
+
+@pytest.mark.parametrize("name", AS_WRITTEN)
+def test_systems_as_codes_write_them(name):
+    a, b, method = AS_WRITTEN[name]
+    solution = solve(a, b)
+    exact = sp.csr_array(a, dtype=float)
+    weights = 1 / abs(exact).sum(axis=1)
+    direct = spsolve(sp.csc_array(sp.diags_array(weights) @ exact), weights * b)
+    assert (solution.converged, solution.method) == (True, method)
+    assert np.linalg.norm(solution.x - direct) < 1e-5 * np.linalg.norm(direct)
+    assert solution.residual == pytest.approx(np.linalg.norm(b - exact @ solution.x) / np.linalg.norm(b))
+    assert solution.limited_by_rounding == (solution.residual > 1e-8)
+
+
+@given(seed=st.integers(0, 999), decades=st.integers(1, 15), speed=st.sampled_from([0, 0.3]))
+@settings(max_examples=15)
+def test_the_scale_of_the_rows_does_not_matter(seed, decades, speed):
+    a, rng = GRID + Plate(20).wind(speed, turning=True), np.random.default_rng(seed)
+    scale = rng.choice([-1, 1], 400) * 10 ** rng.uniform(-decades, decades, 400)
+    plain, scaled = solve(a, np.ones(400)), solve(sp.diags_array(scale) @ a, scale)
+    assert scaled.converged
+    assert scaled.iterations <= plain.iterations + 5
+    np.testing.assert_allclose(scaled.x, plain.x, rtol=1e-6)
+
+
+def test_a_tolerance_below_rounding_is_a_success_that_says_so():
+    solution = solve(GRID, np.ones(400), tol=1e-20)
+    assert solution.converged and solution.limited_by_rounding
+    assert 1e-20 < solution.residual < 1e-13
+
+
+@pytest.mark.parametrize("stray", [1, 1e-3, 1e-6])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_singular_system_with_no_solution_is_no_success(stray, transposed):
+    graph = sp.csr_array(abs(random_symmetric(300, 0.05)) + path(300))
+    a = graph_operator(graph, "normalized-laplacian")
+    a = a @ sp.diags_array(np.linspace(1, 2, 300)) if transposed else a
+    assert not solve(a, a @ np.sin(np.arange(300)) + stray).converged
+
+
+def test_a_float32_laplacian_is_singular_and_a_shifted_one_is_not():
+    graph = sp.csr_array(abs(random_symmetric(300, 0.05)) + path(300))
+    a, b = graph_operator(graph, "laplacian"), np.sin(np.arange(300))
+    b = (b - b.mean()).astype(np.float32)
+    solution = solve(a.astype(np.float32), b)
+    assert solution.converged
+    np.testing.assert_allclose(solution.x, np.linalg.pinv(dense(a), hermitian=True) @ b, atol=1e-5)
+    with pytest.raises(MMFError, match="sum to zero"):
+        solve(a.astype(np.float32), b + 1)
+    shifted = (a + 1e-4 * sp.eye_array(300)).astype(np.float32)
+    np.testing.assert_allclose(solve(shifted, b + 1).x, np.linalg.solve(dense(shifted).astype(float), b + 1), rtol=1e-6)
+
+
+def test_a_lone_triangle_is_solved_only_as_the_user_says(cli):
+    sp.save_npz("a.npz", sp.tril(GRID))
+    np.save("b.npy", np.ones(400))
+    assert "--triangular" in cli.refusal("solve", "a.npz", "b.npy", "-o", "x.npy")
+    cli("solve", "a.npz", "b.npy", "-o", "x.npy", "--triangular")
+    np.testing.assert_allclose(sp.tril(GRID) @ np.load("x.npy"), 1, atol=1e-6)
+    assert cli("solve", "a.npz", "b.npy", "-o", "x.npy", "--symmetrize")["input"]["symmetrized"] == "mirrored"
+    np.testing.assert_allclose(GRID @ np.load("x.npy"), 1, atol=1e-6)

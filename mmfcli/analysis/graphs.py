@@ -1,10 +1,14 @@
 """The components and the operators of a weighted graph."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.engine.affinity import rescaled, without_diagonal
 from mmfcli.engine.arrays import Floats, Ints, Matrix
+from mmfcli.engine.checks import scaled
+from mmfcli.engine.intake import Intake, take_in
 from mmfcli.errors import MMFError
 
 
@@ -13,6 +17,12 @@ def components_of(a: sp.csr_array, symmetric: bool = True) -> Ints:
     from scipy.sparse.csgraph import connected_components
 
     return connected_components(a if a.data.all() else a != 0, connection="strong" if symmetric else "weak")[1]
+
+
+def operator_of(graph: Intake, kind: str) -> Intake:
+    """`graph_operator`, with its kind and the graph's degrees, so that nothing has to guess what it stands for."""
+    operator = scaled(graph_operator(graph.matrix, kind), graph.exponent if kind == "laplacian" else 0)
+    return replace(take_in(operator, overwrite=True), kind=kind, degrees=without_diagonal(graph.matrix).sum(axis=1))
 
 
 def graph_operator(adjacency: Matrix, kind: str) -> Matrix:

@@ -73,8 +73,11 @@ class Multigrid(LinearOperator):
         self.relaxations[depth].improve(x, b)
         return x
 
+    def apply(self, b: Floats) -> Floats:
+        return self._cycle(0, b)
+
     def _matvec(self, b: Any) -> Floats:
-        x = self._cycle(0, np.ascontiguousarray(b, np.float64).ravel())
+        x = self.apply(np.ascontiguousarray(b, np.float64).ravel())
         return x if self.unit == 1 else x / self.unit
 
     def _adjoint(self) -> "Multigrid":

@@ -66,7 +66,7 @@ def apply(
     from mmfcli.formats.factors import read_factors
 
     factors = read_factors(session.open(file))
-    x = read_vectors(session, vectors, dataset, factors.n, factors.nodes)
+    x = read_vectors(session, vectors, dataset, factors.n, factors.nodes).astype(float)
     report: Report = {"op": op, "n": factors.n, "vectors": x.size // factors.n, "shift": shift}
     session.progress("Computing")
     with np.errstate(over="ignore", invalid="ignore"):

@@ -31,6 +31,48 @@ class InputOptions:
 
     def contents(self, source: "Source") -> "Contents":
         """Any real matrix. A kernel, or a dense matrix in a file, is left unloaded."""
+        from mmfcli.engine.checks import scaled
+
+        if self.derive in KERNELS or not (self.derive or self.symmetrize):
+            return self._read(source)
+        intake, contents = self.symmetric(source)
+        contents.matrix = scaled(intake.matrix, intake.exponent)
+        if intake.precision > 2.0**-52:  # tolerances follow the type
+            contents.matrix = contents.matrix.astype("float32")
+        return contents
+
+    def symmetric(self, source: "Source") -> tuple["Intake", "Contents"]:
+        """A square, symmetric and finite matrix, and what else the file says about it."""
+        from mmfcli.analysis.graphs import operator_of
+        from mmfcli.engine.checks import require_square
+        from mmfcli.engine.intake import take_in
+
+        contents = self._read(source)
+        with source.explaining(damaged=False):
+            require_square(contents.matrix.shape)
+            intake = take_in(contents.loaded(), self.symmetrize, overwrite=True)
+            if intake.mended:
+                contents.about |= {"symmetrized": intake.mended.how, "asymmetry": intake.mended.asymmetry}
+            elif self.symmetrize:
+                contents.about |= {"asymmetry": 0.0}
+            if self.derive in GRAPH_OPERATORS:
+                intake = operator_of(intake, self.derive)
+        contents.matrix = intake.matrix  # lets go of the file's own copy
+        return intake, contents
+
+    def square(self, source: "Source") -> tuple["Intake", "Contents"]:
+        """As `symmetric`, but a matrix is made symmetric only if the options ask for it."""
+        from mmfcli.engine.checks import require_square
+        from mmfcli.engine.intake import take_in_square
+
+        if self.derive or self.symmetrize:
+            return self.symmetric(source)
+        contents = self._read(source)
+        with source.explaining(damaged=False):
+            require_square(contents.matrix.shape)
+            return take_in_square(contents.loaded()), contents
+
+    def _read(self, source: "Source") -> "Contents":
         from mmfcli.formats.reading import read_contents
 
         if (self.bandwidth is not None and self.derive != "rbf") or (self.degree and self.derive != "polynomial"):
@@ -38,32 +80,10 @@ class InputOptions:
         text = self.text or ("table" if self.derive in KERNELS else None)
         contents = read_contents(source, self.dataset, text, self.unweighted)
         contents.about = {"file": source.name} | contents.about | ({"as": self.derive} if self.derive else {})
-        with source.explaining(damaged=False):
-            if self.derive in KERNELS:
-                from mmfcli.analysis.kernels import Kernel
+        if self.derive in KERNELS:
+            from mmfcli.analysis.kernels import Kernel
 
+            with source.explaining(damaged=False):
                 contents.matrix = kernel = Kernel(contents.loaded(), self.derive, self.bandwidth, self.degree or 3)
-                contents.about |= {"bandwidth": kernel.bandwidth} if kernel.bandwidth else {}
-            elif self.derive in GRAPH_OPERATORS or self.symmetrize:
-                from mmfcli.analysis.graphs import graph_operator
-                from mmfcli.engine.checks import scaled
-
-                intake = self._taken_in(contents)
-                matrix = graph_operator(intake.matrix, self.derive) if self.derive else intake.matrix
-                contents.matrix = scaled(matrix, intake.exponent if self.derive in (None, "laplacian") else 0)
+            contents.about |= {"bandwidth": kernel.bandwidth} if kernel.bandwidth else {}
         return contents
-
-    def symmetric(self, source: "Source") -> tuple["Intake", "Contents"]:
-        """A square, symmetric and finite matrix, and what else the file says about it."""
-        contents = self.contents(source)
-        with source.explaining(damaged=False):
-            intake = self._taken_in(contents)
-        contents.matrix = intake.matrix  # lets go of the file's own copy
-        return intake, contents
-
-    def _taken_in(self, contents: "Contents") -> "Intake":
-        from mmfcli.engine.checks import require_square
-        from mmfcli.engine.intake import take_in
-
-        require_square(contents.matrix.shape)
-        return take_in(contents.loaded(), self.symmetrize, overwrite=True)

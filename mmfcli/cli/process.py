@@ -9,6 +9,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
+from mmfcli import limits
 from mmfcli.cli.app import mmf
 from mmfcli.cli.session import restore_terminal
 from mmfcli.cli.shared import CLOSED_PIPE
@@ -17,6 +18,9 @@ from mmfcli.formats.atomic import discard_unfinished
 
 def main() -> NoReturn:
     """Run the command on a second thread, so that this one hears a signal during a long kernel."""
+    _plug_closed_streams()
+    if limits.usable_threads() < limits.visible_cores():  # OpenBLAS maps a buffer for each thread as it loads
+        os.environ["OPENBLAS_NUM_THREADS"] = str(limits.usable_threads())
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), _interrupted)
@@ -28,6 +32,15 @@ def main() -> NoReturn:
     _exit(1)
 
 
+def _plug_closed_streams() -> None:
+    """A file that took the number of a closed standard stream would be sent whatever is meant for that stream."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(2, "w")
+
+
 def _run() -> None:
     status = 1
     try:
@@ -35,12 +48,13 @@ def _run() -> None:
             mmf(prog_name="mmf")
         except SystemExit as stop:
             status = int(stop.code or 0)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except BrokenPipeError:
         status = CLOSED_PIPE
     except OSError as error:
         status = status or 1
-        print(f"Error: {error.strerror}", file=sys.stderr)
+        print(f"Error: {error.strerror or error}", file=sys.stderr)
     except Exception:
         traceback.print_exc()
     _exit(status)

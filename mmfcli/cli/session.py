@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mmfcli.errors import OptionError
+from mmfcli import memory
+from mmfcli.errors import MMFError, OptionError
 from mmfcli.formats import atomic
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Session(logging.Handler):
     quiet: bool
     started: float = field(default_factory=time.perf_counter)
     _stack: ExitStack = field(default_factory=ExitStack)
+    _outputs: ExitStack = field(default_factory=ExitStack)
     _stdout_taken: bool = False
     _stage: str = ""
 
@@ -53,15 +55,17 @@ class Session(logging.Handler):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        from mmfcli.engine.threads import blas_threads, workers
+        memory.require_enough_to_start()
+
+        from mmfcli.engine.threads import workers
 
         super().__init__()
         logger = logging.getLogger("mmfcli")
         logger.setLevel(logging.INFO)
         logger.addHandler(self)
         with self._stack, workers(self.threads):
-            if self.threads:
-                self._stack.enter_context(blas_threads(self.threads))
+            self._stack.enter_context(self._outputs)
+            self._outputs.enter_context(atomic.together())
             self._stack.callback(logger.removeHandler, self)
             self._stack.callback(self._stop_display)
             yield
@@ -91,6 +95,8 @@ class Session(logging.Handler):
         tables: Sequence[str | None] = (),
     ) -> None:
         """Refuse, before any work, outputs that cannot be written or would destroy something."""
+        if sys.stdout is None:
+            raise MMFError("standard output is closed; to discard the report, redirect it to /dev/null")
         sources = [name for name in inputs if name is not None]
         outputs = [name for name in (*text, *binary, *tables, self.report_file) if name is not None]
         for name in filter(None, tables):
@@ -145,20 +151,23 @@ class Session(logging.Handler):
             _displays.pop().stop()
 
     def finish(self, report: Report, show: Callable[[Report], list["RenderableType"]]) -> None:
-        """Deliver the report: as JSON, or through `show` on a terminal."""
+        """Deliver the report, as JSON or through `show` on a terminal. Only then do the output files appear."""
         self._stop_display()
         report = _strict(report | {"seconds": round(time.perf_counter() - self.started, 3)})
         if self.report_file:
             with atomic.written(self.report_file, seekable=False) as file:
                 file.write(json.dumps(report, indent=2).encode() + b"\n")
         if self._stdout_taken:
-            return
-        if self.as_json or not sys.stdout.isatty():
+            for note in report.get("notes", []):
+                self.say(note)
+        elif self.as_json or not sys.stdout.isatty():
             sys.stdout.write(json.dumps(report) + "\n")
         else:
             from mmfcli.cli.terminal import print_all
 
-            print_all(show(report))
+            print_all([*show(report), *map(printable, report.get("notes", []))])
+        sys.stdout.flush()
+        self._outputs.close()
 
 
 def _strict(value: Any) -> Any:

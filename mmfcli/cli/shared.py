@@ -95,7 +95,6 @@ def session_options(command: Command) -> Command:
         try:
             with session.running():
                 command(session, **values)
-                sys.stdout.flush()
         except OptionError as error:
             raise UsageLine(printable(error)) from error
         except MMFError as error:

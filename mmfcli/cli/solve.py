@@ -10,7 +10,11 @@ from mmfcli.cli.session import Report, Session
 from mmfcli.cli.vectors import read_vectors, write_vectors
 from mmfcli.errors import MMFError
 
-METHODS = {"cg": "conjugate gradients", "minres": "MINRES, since the matrix is indefinite"}
+METHODS = {
+    "cg": "conjugate gradients",
+    "minres": "MINRES, since the matrix is indefinite",
+    "gmres": "GMRES, since the matrix is not symmetric",
+}
 
 
 @click.command()
@@ -31,18 +35,20 @@ METHODS = {"cg": "conjugate gradients", "minres": "MINRES, since the matrix is i
     metavar="N",
     help="Give up after this many.  [default: 5000]",
 )
+@click.option("--triangular", is_flag=True, help="The matrix is triangular, and not half of a symmetric one.")
 @click.option("--rhs-dataset", metavar="NAME", help="The right-hand side, in a file that holds several arrays.")
 @shared.format_option
 @shared.input_options
 @shared.session_options
 def solve(
     session: Session, matrix: str, rhs: str, output: str, tol: float, max_iterations: int, rhs_dataset: str | None,
-    kind: str | None, taking: InputOptions,
+    triangular: bool, kind: str | None, taking: InputOptions,
 ) -> None:  # fmt: skip
     """Solve A x = b with the original matrix, preconditioned by multigrid.
 
-    Definite systems and graph Laplacians use conjugate gradients, and indefinite ones MINRES. If the
-    tolerance is not reached, nothing is written and the exit status is 1.
+    Definite systems and graph Laplacians use conjugate gradients, indefinite ones MINRES, and those
+    that are not symmetric GMRES. If neither the tolerance nor the limit of rounding is reached, nothing
+    is written and the exit status is 1.
 
     \b
     Examples:
@@ -54,18 +60,23 @@ def solve(
 
     from mmfcli.analysis.solving import solve as solve_system
 
-    intake, contents = taking.symmetric(session.open(matrix))
+    intake, contents = taking.square(session.open(matrix))
     b = read_vectors(session, rhs, rhs_dataset, intake.n, contents.nodes, "--rhs-dataset")
     session.progress("Building the preconditioner")
-    solution = solve_system(intake, b, tol=tol, max_iterations=max_iterations, progress=session.progress)
+    solution = solve_system(
+        intake, b, tol=tol, max_iterations=max_iterations, triangular=triangular, progress=session.progress
+    )
     if solution.converged:
         write_vectors(session, output, kind, solution.x, contents.nodes)
-    report = {name: getattr(solution, name) for name in ("converged", "residual", "iterations", "method")}
+    report = {
+        name: getattr(solution, name)
+        for name in ("converged", "residual", "iterations", "method", "preconditioner", "limited_by_rounding")
+    }
     report |= {"n": intake.n, "tol": tol, "input": contents.about, "output": output if solution.converged else None}
     session.finish(report, _show)
     if not solution.converged:
         ran_out = solution.iterations >= max_iterations
-        advice = "raise --max-iterations or --tol" if ran_out else "the system may be singular, or --tol below rounding"
+        advice = "raise --max-iterations or --tol" if ran_out else "the system may be singular"
         advice += "; for a graph's Laplacian, use --as laplacian" * (not intake.matrix.diagonal().any())
         raise MMFError(
             f"did not converge: the residual is {solution.residual:.3g} "
@@ -79,8 +90,10 @@ def _show(report: Report) -> list[Any]:
     lines = {
         "Input": describe_input(report["input"]),
         "Method": METHODS[report["method"]],
+        "Preconditioner": report["preconditioner"],
         "Iterations": report["iterations"],
         "True residual": report["residual"],
+        "Above --tol": "rounding allows no smaller residual" if report["limited_by_rounding"] else None,
         "Wrote": report["output"],
     }
     return [facts(lines)]

@@ -69,6 +69,10 @@ def describe_input(about: dict[str, Any]) -> str:
         words.append(f"{about['edges']:,} edges from {about['lines']:,} lines")
     if "header" in about:
         words.append("first line skipped as a header")
+    if about.get("symmetrized") == "mirrored":
+        words.append("its one triangle mirrored")
+    elif "asymmetry" in about:
+        words.append(f"averaged with its transpose, a relative change of {about['asymmetry']:.2g}")
     if "as" in about:
         words.append(
             f"as {about['as']}" + (f" with bandwidth {about['bandwidth']:.4g}" if "bandwidth" in about else "")

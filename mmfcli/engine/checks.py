@@ -55,7 +55,7 @@ def real_matrix(a: Any) -> Matrix:
 
 
 def real_vectors(x: Any, n: int) -> Floats:
-    """A vector or columns with one finite entry for each of n rows."""
+    """A vector or columns with one finite entry for each of n rows, in their own type."""
     if sp.issparse(x):
         memory.require(8 * x.shape[0] * x.shape[-1], "the vectors")
     x = as_array(x)
@@ -63,7 +63,7 @@ def real_vectors(x: Any, n: int) -> Floats:
     if x.ndim not in (1, 2) or len(x) != n or not x.size:
         raise MMFError(f"expected a vector or columns of {n:,} rows, not {' × '.join(map(str, x.shape)) or 'a number'}")
     require_finite(x.reshape(n, -1))
-    return x.astype(np.float64, copy=False)
+    return x
 
 
 def _check_indices(a: Any) -> None:

@@ -1,10 +1,12 @@
 """Compiling kernels with Numba."""
 
+import hashlib
 import logging
 import os
 import stat
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -42,9 +44,22 @@ def kernel(function: Function) -> Function:
         "no_cfunc_wrapper": True,
     }
     try:
-        return numba.njit(cache=True, **options)(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the installation nor the home folder is writable
-        return numba.njit(cache=_use_private_cache(), **options)(function)
+        compiled = numba.njit(cache=_use_private_cache(), **options)(function)
+    # Numba drops cached code when the kernel's own file changes, but the code also holds whatever the
+    # kernel takes from other files. There is no public way to say so.
+    if index := getattr(getattr(compiled, "_cache", None), "_cache_file", None):
+        index._source_stamp = _digest_of_sources()
+    return cast(Function, compiled)
+
+
+@cache
+def _digest_of_sources() -> bytes:
+    digest = hashlib.sha256()
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.digest()
 
 
 def inline(function: Function) -> Function:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.engine.arrays import Matrix
+from mmfcli.engine.arrays import Floats, Matrix
 from mmfcli.engine.checks import (
     as_float64,
     precision_of,
@@ -16,8 +16,8 @@ from mmfcli.engine.checks import (
     safe_exponent,
     scaled,
 )
-from mmfcli.engine.scan import scan
-from mmfcli.engine.symmetry import make_symmetric
+from mmfcli.engine.scan import Scan, scan
+from mmfcli.engine.symmetry import Mended, make_symmetric
 
 # With this share of nonzeros a matrix is worked on as dense, however it was stored.
 DENSE = 0.25
@@ -25,7 +25,7 @@ DENSE = 0.25
 
 @dataclass(frozen=True)
 class Intake:
-    """A symmetric, finite float64 matrix. The caller's is `matrix · 2^exponent`."""
+    """A square, finite float64 matrix. The caller's is `matrix · 2^exponent`."""
 
     matrix: Matrix
     exponent: int
@@ -34,6 +34,10 @@ class Intake:
     nonzeros: int
     fingerprint: str
     precision: float  # of the entries as they were given
+    symmetric: bool = True
+    mended: Mended | None = None  # how it was made symmetric
+    kind: str = "auto"  # what it stands for, one of `options.KINDS`
+    degrees: Floats | None = None  # of the graph whose operator it is, where they are known
 
     @property
     def n(self) -> int:
@@ -52,21 +56,40 @@ def take_in(source: Any, symmetrize: bool = False, overwrite: bool = False) -> I
 
     With `overwrite`, the caller gives up its array.
     """
-    a = real_matrix(source)
-    require_square(a.shape)
-    given, n, exponent = a, a.shape[0], 0
-    a = as_float64(a.T if isinstance(a, np.ndarray) and a.flags.f_contiguous else a)
-    found = scan(a)
-    if not 2.0**-120 < found.energy < 2.0**160:
-        require_finite(given)
-        exponent = safe_exponent(a)
-    if exponent or not found.symmetric:
-        a = scaled(a, -exponent)
-        if not found.symmetric:
-            ours = isinstance(a, np.ndarray) and (overwrite or not np.may_share_memory(a, given))
-            a = make_symmetric(a, given.dtype, symmetrize, ours)
+    given = real_matrix(source)
+    by_column = isinstance(given, np.ndarray) and given.flags.f_contiguous
+    a, exponent, found = _scanned(given, given.T if by_column else given)
+    mended = None
+    if not found.symmetric:
+        ours = isinstance(a, np.ndarray) and (overwrite or not np.may_share_memory(a, given))
+        a, mended = make_symmetric(a, given.dtype, symmetrize, ours)
         found = scan(a)
+    return replace(_intake(a, exponent, found, precision_of(given.dtype)), symmetric=True, mended=mended)
+
+
+def take_in_square(source: Any) -> Intake:
+    """As `take_in`, but a matrix that is not symmetric is left so."""
+    given = real_matrix(source)
+    return _intake(*_scanned(given, given), precision_of(given.dtype))
+
+
+def _scanned(given: Matrix, a: Matrix) -> tuple[Matrix, int, Scan]:
+    require_square(given.shape)
+    a = as_float64(a)
+    found = scan(a)
+    if 2.0**-120 < found.energy < 2.0**160:
+        return a, 0, found
+    require_finite(given)
+    exponent = safe_exponent(a)
+    a = scaled(a, -exponent)
+    return a, exponent, scan(a)
+
+
+def _intake(a: Matrix, exponent: int, found: Scan, precision: float) -> Intake:
+    n = a.shape[0]
     if sp.issparse(a) == (found.nonzeros >= DENSE * n * n):
         a = real_matrix(sp.csr_array(a)) if isinstance(a, np.ndarray) else a.toarray()
     fingerprint = f"{(found.fingerprint + exponent + n) % 2**64:016x}"
-    return Intake(a, exponent, found.energy, found.off_diagonal, found.nonzeros, fingerprint, precision_of(given.dtype))
+    return Intake(
+        a, exponent, found.energy, found.off_diagonal, found.nonzeros, fingerprint, precision, found.symmetric
+    )

@@ -34,6 +34,27 @@ class Asymmetry:
         return self.size <= (precision_of(dtype) ** 0.5 if dtype.kind == "f" else 0)
 
 
+@dataclass(frozen=True)
+class Mended:
+    """How a matrix was made symmetric, "averaged" or "mirrored", and its `‖A − Aᵀ‖ / 2‖A‖` before."""
+
+    how: str
+    asymmetry: float
+
+
+def skew_share(a: Matrix) -> float:
+    """`‖A − Aᵀ‖ / 2‖A‖`, which is the relative change that averaging makes."""
+    if not isinstance(a, np.ndarray):
+        return float(np.linalg.norm((a - a.T).data) / 2 / np.linalg.norm(a.data))
+
+    def squared_gaps(tile: tuple[slice, slice]) -> float:
+        rows, columns = tile
+        total = np.square(a[rows, columns] - a[columns, rows].T).sum()
+        return total if rows == columns else 2 * total
+
+    return float(np.sqrt(sum(each(squared_gaps, tiles(len(a))))) / 2 / np.linalg.norm(a))
+
+
 def tiles(n: int) -> Iterator[tuple[slice, slice]]:
     """Squares that cover the upper triangle, small enough to transpose in cache."""
     return ((slice(i, i + TILE), slice(j, j + TILE)) for i in range(0, n, TILE) for j in range(i, n, TILE))
@@ -65,7 +86,7 @@ def asymmetry(a: Matrix) -> Asymmetry:
     return Asymmetry(*max(found)[:3], any(tile[3] for tile in found) != any(tile[4] for tile in found))
 
 
-def make_symmetric(a: Matrix, dtype: np.dtype[Any], symmetrize: bool, overwrite: bool) -> Matrix:
+def make_symmetric(a: Matrix, dtype: np.dtype[Any], symmetrize: bool, overwrite: bool) -> tuple[Matrix, Mended | None]:
     """Average away rounding. With `symmetrize` average any difference, or mirror a lone triangle."""
     found = asymmetry(a)
     mirror = found.one_triangle and not found.is_rounding(dtype)
@@ -77,19 +98,20 @@ def make_symmetric(a: Matrix, dtype: np.dtype[Any], symmetrize: bool, overwrite:
             f"the matrix is not symmetric: entries ({i}, {j}) and ({j}, {i}) differ by {found.size:.2g} of the "
             "largest in their rows; --symmetrize averages the matrix with its transpose"
         )
+    if found.size <= HARMLESS and isinstance(a, np.ndarray):
+        return a, None
+    mended = Mended("mirrored" if mirror else "averaged", skew_share(a))
     if not isinstance(a, np.ndarray):
         a = sp.csr_array(a + a.T - sp.diags_array(a.diagonal()) if mirror else (a + a.T) / 2)
         a.sum_duplicates()
-        return sp.csr_array((a.data, a.indices.astype(np.int32), a.indptr.astype(np.int32)), a.shape)
-    if found.size <= HARMLESS:
-        return a
+        return sp.csr_array((a.data, a.indices.astype(np.int32), a.indptr.astype(np.int32)), a.shape), mended
     if not overwrite:
         memory.require(a.nbytes, "symmetrizing the matrix")
     result, diagonal = a if overwrite else np.empty_like(a), a.diagonal().copy()
     for rows, columns in tiles(len(a)):
         result[rows, columns] = (a[rows, columns] + a[columns, rows].T) * (1 if mirror else 0.5)
     np.fill_diagonal(result, diagonal)
-    return mirror_upper(result)
+    return mirror_upper(result), mended
 
 
 def mirror_upper(a: Floats) -> Floats:

@@ -4,19 +4,20 @@ Kernels are serial and release the GIL. Each job writes its own slice of the out
 depend on the number of threads.
 """
 
-import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from mmfcli.engine.arrays import Ints
+from mmfcli.limits import usable_threads, visible_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,36 +27,63 @@ GRAIN = 25_000
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 
 
-def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def workers(threads: int | None) -> Iterator[None]:
-    """Let `each` and `split` use this many threads; None means an outer setting, or all cores."""
+    """Let `each`, `split` and BLAS use this many threads; None means an outer setting, or all usable cores."""
     if threads is None and _pool.get():
         yield
         return
-    count = threads or all_cores()
+    count = usable_threads(threads)
     pool = ThreadPoolExecutor(count)
     token = _pool.set((pool, count))
     try:
-        yield
+        with blas_threads(count) if count < visible_cores() else nullcontext():
+            yield
     finally:
         _pool.reset(token)
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be found)
+class _BlasLimits:
+    """BLAS has one setting for the whole process, and calls may overlap in any order.
 
-    return ThreadpoolController()
+    So the lowest limit that anyone holds applies, and the last to leave restores what the first found.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: list[int] = []
+        self._original: list[int] = []
+
+    @cached_property
+    def _libraries(self) -> list[LibController]:
+        import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be found)
+
+        return ThreadpoolController().select(user_api="blas").lib_controllers
+
+    @contextmanager
+    def limit(self, threads: int) -> Iterator[None]:
+        """Limit BLAS within a `with` block. With one thread its sums have a fixed order."""
+        with self._lock:
+            if not self._held:
+                self._original = [library.num_threads for library in self._libraries]
+            self._held.append(threads)
+            self._apply()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._held.remove(threads)
+                self._apply()
+
+    def _apply(self) -> None:
+        for library, original in zip(self._libraries, self._original, strict=True):
+            wanted = min([original, *self._held])
+            if library.num_threads != wanted:
+                library.set_num_threads(wanted)
 
 
-def blas_threads(threads: int | None) -> Any:
-    """Limit BLAS within a `with` block. With one thread its sums have a fixed order."""
-    return _libraries().limit(limits=threads, user_api="blas")
+blas_threads = _BlasLimits().limit
 
 
 def each(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

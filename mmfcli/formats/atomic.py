@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +15,8 @@ from mmfcli.errors import MMFError
 
 STANDARD = "-"
 _unfinished: set[Path] = set()
+# Inside `together`: each finished draft, and the file that it will replace.
+_waiting: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("waiting", default=None)
 
 
 def is_stream(name: str) -> bool:
@@ -43,7 +46,7 @@ def require_writable(name: str) -> None:
     except OSError as error:
         raise MMFError(f"cannot write {name}: {error.strerror}") from error
     file.close()
-    draft.unlink()
+    _discard(draft)
 
 
 def free_space(name: str) -> float:
@@ -51,12 +54,34 @@ def free_space(name: str) -> float:
 
 
 @contextmanager
+def together() -> Iterator[None]:
+    """Files that are written in this block appear only at its end, and none does if it fails."""
+    drafts: list[tuple[Path, Path]] = []
+    token = _waiting.set(drafts)
+    try:
+        yield
+        for draft, target in drafts:
+            with _explaining(str(target)):
+                draft.replace(target)
+    finally:
+        _waiting.reset(token)
+        for draft, _ in drafts:
+            _discard(draft)
+
+
+@contextmanager
 def written(name: str | os.PathLike[str], seekable: bool = True) -> Iterator[IO[bytes]]:
     """A binary file that appears under `name` only when the block ends without an error."""
     name = os.fspath(name)
+    output = _streamed(name, seekable) if is_stream(name) else _drafted(Path(os.path.realpath(name)))
+    with together() if _waiting.get() is None else nullcontext(), _explaining(name), output as file:
+        yield file
+
+
+@contextmanager
+def _explaining(name: str) -> Iterator[None]:
     try:
-        with _streamed(name, seekable) if is_stream(name) else _replaced(Path(os.path.realpath(name))) as file:
-            yield file
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -64,19 +89,17 @@ def written(name: str | os.PathLike[str], seekable: bool = True) -> Iterator[IO[
 
 
 @contextmanager
-def _replaced(target: Path) -> Iterator[IO[bytes]]:
+def _drafted(target: Path) -> Iterator[IO[bytes]]:
+    drafts = _waiting.get()
+    assert drafts is not None
     draft, file = _create_beside(target)
-    try:
-        with file:
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-        _unfinished.discard(draft)
+    drafts.append((draft, target))
+    with file:
+        if target.exists():
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @contextmanager
@@ -99,5 +122,10 @@ def spooled(stream: IO[bytes]) -> Iterator[IO[bytes]]:
 def discard_unfinished() -> None:
     """Remove drafts, for a process that is about to end without unwinding."""
     for draft in list(_unfinished):
-        with suppress(OSError):
-            draft.unlink()
+        _discard(draft)
+
+
+def _discard(draft: Path) -> None:
+    with suppress(OSError):
+        draft.unlink()
+    _unfinished.discard(draft)

@@ -21,6 +21,7 @@ from mmfcli.formats.numbers import BadLine, Table, comma_advice, read_numbers, r
 from mmfcli.formats.source import Source
 
 BOM = b"\xef\xbb\xbf"
+SNIFFED = 10_000
 ID_COLUMN = re.compile(r"(node[ _]?)?(id|name)?|index", re.IGNORECASE)
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
 
@@ -99,8 +100,13 @@ def _with_plain_weight(line: str) -> str:
     return found[1] + (weight[1] if weight else "1")
 
 
+def _first_words(line: str) -> str:
+    """Enough of a line to show its separator. Matching a pattern against all of a long one takes gigabytes."""
+    return line if len(line) <= SNIFFED else line[:SNIFFED].rsplit(" ", 1)[0].rstrip()
+
+
 def _separator(lines: list[str]) -> str:
-    unquoted = [re.sub(r'"[^"]*"', "x", line).strip() for line in lines]
+    unquoted = [_first_words(re.sub(r'"[^"]*"', "x", line).strip()) for line in lines]
     for separator in "\t;":
         if all(separator in line for line in unquoted):
             return separator
@@ -128,7 +134,7 @@ def fields(line: str, separator: str) -> list[str]:
 def counts_columns(lines: list[Line]) -> bool:
     """Whether the first line is 0,1,2,..., which pandas writes over columns that have no names."""
     names = lines[0].fields[lines[0].fields[0] == "" :]
-    return len(lines) > 1 and len(names) > 1 and names == [str(column) for column in range(len(names))]
+    return len(lines) > 1 and len(names) > 1 and all(name == str(column) for column, name in enumerate(names))
 
 
 def read_table(source: Source) -> Contents:

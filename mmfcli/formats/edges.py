@@ -26,6 +26,8 @@ END = re.compile(
 )
 WEIGHT = re.compile(r"(edge[ _]?)?weights?|w", re.IGNORECASE)
 NO_WEIGHT = re.compile(r"time(stamp)?|ts|date|year|(edge[ _]?)?(id|index|type)", re.IGNORECASE)
+# No edge has this many attributes.
+WIDEST = 10_000
 UNCLEAR = "not clearly an edge list"
 AS_TABLE = "to read a table of numbers as a matrix, use --text table"
 
@@ -33,6 +35,8 @@ AS_TABLE = "to read a table of numbers as a matrix, use --text table"
 def read_edges(source: Source, unweighted: bool, certain: bool) -> Contents:
     """With `certain`, the user has said that this is an edge list, and no doubts are raised."""
     layout = Layout.of(source)
+    if (width := len(layout.lines[0].fields)) > WIDEST:
+        raise MMFError(f"{UNCLEAR}: line {layout.lines[0].number} has {width:,} columns; {AS_TABLE}")
     header = _header(layout.lines)
     first = layout.lines[bool(header)]
     columns, ends = _columns(header, first, unweighted), None

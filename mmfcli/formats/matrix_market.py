@@ -74,7 +74,7 @@ def _header(source: Source) -> tuple[list[str], list[bytes], int]:
             if words[2] == "complex":
                 raise MMFError("the matrix has complex entries; only real numbers are supported")
         elif line and line[:1] not in b"%#":
-            return words, line.split(), number
+            return words, line.split(maxsplit=3), number
     raise MMFError("the file ends before its size line; it may be truncated")
 
 

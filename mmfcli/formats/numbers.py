@@ -65,7 +65,7 @@ def read_numbers(
     def parse(chunk: bytes) -> Table | int:
         room = len(chunk) // (2 * (integers + reals)) + 1
         table = Table(np.empty((integers, room), np.int64), np.empty((room, reals)))
-        unsure = np.empty((room * reals + reals, 3), np.int64)
+        unsure = np.empty((min(room * reals + reals, len(chunk) // 2 + 1), 3), np.int64)
         text = np.frombuffer(chunk, np.uint8)
         count, doubts, bad = parse_lines(text, ord(separator), strict, SIGNIFICANDS, EXPONENTS, *table, unsure)
         for place, start, stop in unsure[:doubts].tolist():

@@ -25,9 +25,11 @@ SIGNATURES = {
     "npy": rb"\x93NUMPY",
     "npz": rb"PK(\x03\x04|\x05\x06)",
     "hdf5": rb"(.{512}|.{1024}|.{2048})?\x89HDF\r\n\x1a\n",
-    "mat": rb"MATLAB 5|[\x00-\x34]\x00\x00\x00.{8}[\x00\x01]\x00\x00\x00.\x00\x00\x00",
+    "mat": rb"MATLAB 5|[\x00-\x34]\x00\x00\x00.{8}[\x00\x01]\x00\x00\x00[^\x00]\x00\x00\x00",
     "matrix-market": rb"(?i)(\xef\xbb\xbf)?(\s*[%#][^\r\n]*[\r\n])*?\s*%+[ \t]*MatrixMarket",
 }
+# This many bytes tell a file's format.
+HEAD = 4096
 IN_MEMORY = 256 * 2**20
 
 
@@ -71,9 +73,13 @@ def opened(name: str | os.PathLike[str]) -> Iterator[Source]:
     name = os.fspath(name)
     with ExitStack() as stack:
 
-        def copied(stream: IO[bytes]) -> IO[bytes]:
+        def copied(stream: IO[bytes], unpacked: bool = False) -> IO[bytes]:
+            head = stream.read(HEAD)
+            if unpacked or not _unpacker(head):
+                _format(head)  # refuses what is of no known format, before any more of it is copied
             spool = stack.enter_context(SpooledTemporaryFile(IN_MEMORY))
             try:
+                spool.write(head)
                 shutil.copyfileobj(stream, spool, 2**20)
             except OSError as error:
                 if error.errno is None:
@@ -81,6 +87,8 @@ def opened(name: str | os.PathLike[str]) -> Iterator[Source]:
                 raise MMFError(f"cannot copy it to the temporary folder (TMPDIR): {error.strerror}") from error
             return spool
 
+        if name == STANDARD and sys.stdin is None:
+            raise MMFError("standard input is closed; name a file, or pipe one in")
         if name == STANDARD and sys.stdin.isatty():
             raise OptionError("standard input is a terminal; name a file, or pipe one in")
         try:
@@ -91,12 +99,14 @@ def opened(name: str | os.PathLike[str]) -> Iterator[Source]:
         with source.explaining():
             if name == STANDARD or not os.path.isfile(name):
                 source.stream, source.path = copied(stream), None
-            head = source.rewound().read(4096)
-            for signature, unpack in UNPACKERS.items():
-                if re.match(signature, head):
-                    source.stream, source.path = copied(unpack(source.rewound())), None
-            source.format = _format(source.rewound().read(4096))
+            if unpack := _unpacker(source.rewound().read(HEAD)):
+                source.stream, source.path = copied(unpack(source.rewound()), unpacked=True), None
+            source.format = _format(source.rewound().read(HEAD))
         yield source
+
+
+def _unpacker(head: bytes) -> Callable[[Any], Any] | None:
+    return next((unpack for signature, unpack in UNPACKERS.items() if re.match(signature, head)), None)
 
 
 def _format(head: bytes) -> str:
@@ -105,10 +115,12 @@ def _format(head: bytes) -> str:
     for name, signature in SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):
             return name
+    if _unpacker(head):
+        raise MMFError("it is compressed twice; unpack it once")
     if head[257:262] == b"ustar":
         raise MMFError("this is a tar archive; unpack it, and name the matrix file inside")
     if re.match(rb"\s*(<\?xml|<graphml|graph\s*\[|\{\s*\")", head):
         raise MMFError("GraphML, GML and JSON are not read; save the graph as an edge list or as Matrix Market")
     if b"\0" in head:
-        raise MMFError("not Matrix Market, NPY, NPZ, HDF5, MAT or UTF-8 text; if it is UTF-16 text, save it as UTF-8")
+        raise MMFError("its format is none of Matrix Market, NPY, NPZ, HDF5, MAT and text; save UTF-16 text as UTF-8")
     return "text"
