@@ -13,6 +13,7 @@ METHODS = ("parallel", "jacobi", "treelet")
 SEARCHES = ("greedy", "exact", "random")
 OBJECTIVES = ("error", "smooth")
 GRAPH_OPERATORS = ("laplacian", "normalized-laplacian", "diffusion")
+KINDS = ("auto", "graph", *GRAPH_OPERATORS, "system", "distances")
 KERNELS = ("linear", "rbf", "polynomial")
 DEFAULT_TOL = 0.25
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from hypothesis import reject
 from hypothesis import strategies as st
 
-from mmfcli import Kernel, gallery
+from mmfcli import Kernel, MMFError, factorize, gallery
 
 ROOT = Path(__file__).parents[1]
 KARATE = ROOT / "sample_data" / "karate.mtx"
@@ -41,6 +42,16 @@ def cliques(*sizes):
 
 
 matrices = st.builds(random_symmetric, st.integers(1, 45), st.sampled_from([0.02, 0.1, 0.2, 1.0]), st.integers(0, 999))
+
+
+def factorized(a, **options):
+    """For generated matrices, a few of which stand for no graph that the smooth objective could use."""
+    try:
+        return factorize(a, **options)
+    except MMFError as error:
+        if "unclear what the matrix stands for" in str(error):
+            reject()
+        raise
 
 
 def reference_q(factors):

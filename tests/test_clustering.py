@@ -1,6 +1,7 @@
 """Communities and hierarchies."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 import mmfcli
@@ -17,7 +19,7 @@ from mmfcli.analysis.agreement import agreement
 from mmfcli.analysis.graphs import graph_operator
 from mmfcli.analysis.hierarchy import newick
 from mmfcli.engine.affinity import without_diagonal
-from tests.support import KARATE, cliques, dense, matrices, path, star
+from tests.support import KARATE, cliques, dense, matrices, path, random_symmetric, star
 
 PLANTED, TRUTH = gallery.hierarchical(400, depth=2, mixing=0.25)
 
@@ -32,7 +34,7 @@ def same(found, known):
 def test_any_graph_gets_a_valid_result(from_factors, a, count):
     w, n = dense(without_diagonal(abs(a))), a.shape[0]
     count = count and min(count, n)
-    found = cluster(factorize(w, objective="smooth") if from_factors else w, count)
+    found = cluster(factorize(w, objective="smooth", kind="graph") if from_factors else w, count, kind="graph")
     assert found.sizes.tolist() == sorted(np.bincount(found.labels), reverse=True)
     assert found.sizes.min() > 0
     assert count in (None, len(found.sizes))
@@ -50,7 +52,7 @@ def test_any_graph_gets_a_valid_result(from_factors, a, count):
     volumes = between.sum(axis=1)
     assert found.modularity == pytest.approx(between.trace() - volumes @ volumes, abs=1e-12)
     smaller = np.minimum(volumes, 1 - volumes)
-    np.testing.assert_allclose(found.conductances * smaller, volumes - between.diagonal(), atol=1e-12)
+    np.testing.assert_allclose(np.nan_to_num(found.conductances) * smaller, volumes - between.diagonal(), atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["adjacency", "laplacian", "normalized-laplacian", "diffusion"])
@@ -171,3 +173,82 @@ def test_a_small_community_beside_a_large_one_is_found():
     chances = np.array([[0.05, 0.003], [0.003, 0.3]])[truth][:, truth]
     upper = np.triu(rng.random(chances.shape) < chances, 1)
     assert same(cluster(upper + upper.T, 2).labels, truth) > 0.95
+
+
+@pytest.mark.parametrize("noise", [1e-16, 1e-7])
+@pytest.mark.parametrize(
+    ("kind", "taken_as"),
+    [
+        ("laplacian", "a Laplacian"),
+        ("normalized-laplacian", "a normalized Laplacian"),
+        ("diffusion", "a diffusion operator"),
+    ],
+)
+def test_rounding_does_not_change_what_a_matrix_is(kind, taken_as, noise):
+    found = cluster(dense(graph_operator(PLANTED, kind)) + noise * random_symmetric(400))
+    assert (found.taken_as, same(found.labels, TRUTH)) == (taken_as, 1)
+    assert found.modularity == pytest.approx(cluster(PLANTED).modularity, abs=1e-4)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", "cityblock"])
+def test_distances_are_refused_until_they_are_named(metric):
+    x, truth = gallery.points(200, dimensions=12, clusters=4)
+    x[1], truth[1] = x[0], truth[0]
+    distances = cdist(x, x, metric)
+    for job in (cluster, partial(factorize, objective="smooth")):
+        with pytest.raises(MMFError, match="may hold distances"):
+            job(distances)
+    assert same(cluster(distances, 4, kind="distances").labels, truth) == 1
+    near = sp.csr_array(distances * (distances < np.quantile(distances, 0.15)))
+    assert same(cluster(near, 4, kind="distances").labels, truth) > 0.9
+    with pytest.raises(MMFError, match="unclear"):
+        cluster(-distances)
+
+
+def test_a_complete_graph_with_communities_is_no_distance_matrix():
+    x, truth = gallery.points(200, dimensions=12, clusters=4)
+    assert same(cluster(without_diagonal(Kernel(x).toarray()), 4).labels, truth) == 1
+
+
+def test_a_kind_that_leaves_no_edge_is_refused():
+    with pytest.raises(MMFError, match="wrong sign"):
+        cluster(PLANTED, kind="laplacian")
+
+
+@pytest.mark.parametrize("from_factors", [False, True])
+@pytest.mark.parametrize("bandwidth", [0.03, 0.2, 0.4])
+@pytest.mark.parametrize("sizes", [(100, 100), (300, 100), (100, 400)])
+def test_rings_are_not_cut_across(sizes, bandwidth, from_factors):
+    ring = np.repeat([0, 1], sizes)
+    angle = np.random.default_rng(1).uniform(0, 2 * np.pi, len(ring))
+    if bandwidth < 0.1:  # evenly spaced, so that only the rings fall apart
+        angle = np.concatenate([np.linspace(0, 2 * np.pi, size, endpoint=False) for size in sizes])
+    a = Kernel(np.c_[np.cos(angle), np.sin(angle)] * (1 + 1.5 * ring[:, None]), "rbf", bandwidth).toarray()
+    assert same(cluster(factorize(a, objective="smooth") if from_factors else a, 2).labels, ring) == 1
+
+
+@pytest.mark.parametrize("kind", ["normalized-laplacian", "diffusion"])
+@pytest.mark.parametrize("parts", [[PLANTED, 30 * PLANTED], [cliques(8), cliques(30)]], ids=["weighted", "regular"])
+def test_the_modularity_of_several_normalized_components_is_exact_or_marked(cli, parts, kind):
+    graph = sp.csr_array(sp.block_diag(parts))
+    operator, exact = graph_operator(graph, kind), cluster(graph).modularity
+    assert cluster(operator).estimated
+    assert cluster(factorize(operator, objective="smooth")).estimated
+    sp.save_npz("graph.npz", graph)
+    cli("factorize", "graph.npz", "--as", kind, "--objective", "smooth", "-o", "f.h5")
+    for words, slack in ((("graph.npz", "--as", kind), 1e-12), (("f.h5",), 0.02)):
+        report = cli("cluster", *words)
+        assert (report["estimated"], report["modularity"]) == (False, pytest.approx(exact, abs=slack))
+
+
+def test_isolated_nodes_change_neither_the_conductance_nor_the_heights(cli):
+    padded = sp.csr_array(sp.block_diag([PLANTED, sp.csr_array((3000, 3000))]))
+    plain, found = cluster(PLANTED), cluster(padded)
+    assert found.conductance == pytest.approx(plain.conductance)
+    assert found.isolated.tolist() == [False] * 400 + [True] * 3000
+    heights = [result.linkage[result.linkage[:, 3] == plain.sizes[0], 2].min() for result in (plain, found)]
+    assert heights[1] == pytest.approx(heights[0], abs=1)
+    sp.save_npz("graph.npz", padded)
+    report = cli("cluster", "graph.npz", "--plot", "tree.svg")
+    assert (report["isolated"], report["conductances"][-1]) == (3000, None)
+    assert "3,000 isolated nodes left out" in Path("tree.svg").read_text()

@@ -13,7 +13,7 @@ import mmfcli
 from mmfcli import MMFError, factorize, gallery
 from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.smooth import Tree
-from tests.support import kernel, matrices, path
+from tests.support import factorized, kernel, matrices, path
 
 STORED = Path(__file__).parent / "factor_files"
 pytestmark = pytest.mark.usefixtures("cli")
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.usefixtures("cli")
 )
 @settings(max_examples=40)
 def test_saving_and_loading_loses_nothing(a, core, options):
-    factors = factorize(a, core=core, **options)
+    factors = factorized(a, core=core, **options)
     factors.save("f.h5")
     loaded = mmfcli.load("f.h5")
     np.testing.assert_equal(loaded.arrays(), factors.arrays())

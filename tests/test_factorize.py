@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mmfcli import MMFError, factorize, gallery
 from mmfcli.engine import searches
 from mmfcli.engine.scan import scan
-from tests.support import assert_is_mmf, cliques, dense, kernel, matrices, path, random_symmetric, star
+from tests.support import assert_is_mmf, cliques, dense, factorized, kernel, matrices, path, random_symmetric, star
 
 METHODS = [
     {"order": 2},
@@ -57,7 +57,7 @@ AWKWARD = {
 @settings(max_examples=25)
 @given(a=matrices, core=st.integers(1, 12))
 def test_the_stated_error_is_the_true_one(options, a, core):
-    factors = factorize(a, core=core, **options)
+    factors = factorized(a, core=core, **options)
     assert factors.core_size == min(core, a.shape[0])
     assert_is_mmf(a, factors)
 

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from mmfcli import factorize, gallery
 from mmfcli.analysis.graphs import graph_operator
 from mmfcli.engine.affinity import affinity_of, without_diagonal
+from mmfcli.engine.intake import take_in
 from tests.support import kernel, random_symmetric
 
 MESH = sp.csr_array(abs(without_diagonal(gallery.grid(400))))
@@ -49,7 +50,7 @@ def test_wavelets_do_not_see_the_smoothest_vector(graph, kind, order):
 def test_thinning_a_dense_matrix_keeps_its_degrees(monkeypatch):
     monkeypatch.setattr("mmfcli.engine.affinity.THINNED", 1000)
     a = kernel(600, 5.0)
-    weights = affinity_of(a, np.random.default_rng(0)).weights
+    weights = affinity_of(take_in(a), np.random.default_rng(0)).weights
     assert weights.nnz < a.size / 5
     assert abs(weights - weights.T).max() == 0
     assert np.median(abs(weights.sum(axis=1) / (a.sum(axis=1) - 1) - 1)) < 0.12

@@ -12,7 +12,7 @@ from mmfcli.analysis import cuts, moves
 from mmfcli.analysis.graphs import components_of
 from mmfcli.analysis.hierarchy import linkage_of
 from mmfcli.analysis.memberships import smooth_rows, soft_memberships
-from mmfcli.analysis.scraps import SCRAP, around_scraps, has_clinging_scraps, inside_components, pruned
+from mmfcli.analysis.scraps import SCRAP, around_scraps, far_sharper_cut, has_clinging_scraps, inside_components, pruned
 from mmfcli.engine.affinity import THINNED, affinity_of
 from mmfcli.engine.arrays import Flags, Floats, Ints
 from mmfcli.engine.factorization import Factorization
@@ -39,13 +39,21 @@ class Clustering:
     estimated: bool  # whether those two are not exact
     taken_as: str
     unattached: int  # nodes in components too small to claim one of a given number of clusters
+    isolated: Flags = field(repr=False)  # the nodes with no edge
     memberships: Floats | None = field(default=None, repr=False)
+
+    @property
+    def conductance(self) -> float:
+        """The mean over the clusters that have one: those with some of the edges, but not all."""
+        defined = self.conductances[~np.isnan(self.conductances)]
+        return float(defined.mean()) if len(defined) else np.nan
 
 
 def cluster(
     a: Any,
     clusters: int | None = None,
     *,
+    kind: str = "auto",
     order: int | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -66,10 +74,11 @@ def cluster(
             raise OptionError(f"--clusters can be at most {source.n:,}, the number of nodes")
         if isinstance(source, Factorization):
             return _of_factors(source, count)
+        source = source.standing_for(kind)
         memory.require(
             600 * source.n + 80 * min(source.nonzeros, 10**7 if source.dense else source.nonzeros), "clustering"
         )
-        affinity, tell = affinity_of(source.matrix, rng), progress or (lambda stage, share: None)
+        affinity, tell = affinity_of(source, rng), progress or (lambda stage, share: None)
         weights = abs(affinity.weights) if affinity.weights.data.min(initial=0) < 0 else affinity.weights
         labels, unattached = _partition(weights, count, rng, lambda share: tell("Clustering", 0.7 * share))
         labels, tree = _by_size(labels), Coarsening.of_graph(weights, rng, labels).tree()
@@ -78,8 +87,7 @@ def cluster(
             core = smooth_rows(labels)
             factors = factorize_intake(source, Options(core=core, order=order, objective="smooth", seed=seed), progress)
             memberships = soft_memberships(factors, labels, affinity.smooth)
-    taken_as = affinity.taken_as + ", thinned at random" * affinity.thinned
-    return _described(labels, tree, affinity.thinned, taken_as, unattached, memberships)
+    return _described(labels, tree, not affinity.exact, affinity.taken_as, unattached, memberships)
 
 
 def _partition(
@@ -102,17 +110,28 @@ def _searched(
     weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
 ) -> Ints:
     """Build a tree, cut it, refine the cut; then again with a tree that respects the refined clusters."""
-    graph, floor = moves.Level.of(weights), SCRAP / count if count else cuts.MODULARITY
+    graph = moves.Level.of(weights)
+    criterion = _balanced(count) if count else cuts.MODULARITY
     attempts, cycles = (4 if weights.nnz <= SMALL else 1), (2 if weights.nnz <= MEDIUM else 1)
-    found = []
+    found, first_trees = [], []
     for attempt in range(attempts):
         labels = None
         for cycle in range(cycles):
             tree = Coarsening.of_graph(weights, rng, labels).tree()
+            if labels is None:
+                first_trees.append(tree)
             tell((attempt * cycles + cycle + 0.6) / (attempts * cycles))
-            cut = cuts.best_cut_into(tree, count, floor) if count else cuts.best_cut(tree)
-            found.append(labels := moves.refined(graph, tree, cut, floor, rng))
-    return found[-1] if attempts == 1 else max(found, key=lambda labels: graph.total(labels, floor))
+            cut = cuts.best_cut_into(tree, count, criterion) if count else cuts.best_cut(tree)
+            found.append(labels := moves.refined(graph, tree, cut, criterion, rng))
+    best = found[-1] if attempts == 1 else max(found, key=lambda labels: graph.total(labels, criterion))
+    if not count:
+        return best
+    sharper = far_sharper_cut(best, first_trees, graph.figures)
+    return best if sharper is None else moves.refined(graph, *sharper, rng)
+
+
+def _balanced(count: int) -> cuts.Criterion:
+    return cuts.Criterion(cuts.BALANCED_POWER, SCRAP / count, fixed_count=True)
 
 
 def _of_factors(factors: Factorization, count: int | None) -> Clustering:
@@ -129,15 +148,21 @@ def _of_factors(factors: Factorization, count: int | None) -> Clustering:
 
         def search(kept: Flags, count: int) -> tuple[Ints, Floats]:
             part = pruned(tree, kept)
-            inner, volumes = _figures(found := cuts.best_cut_into(part, count, SCRAP / count), part)
+            found = cuts.best_cut_into(part, count, _balanced(count))
+            if sharper := far_sharper_cut(found, [part], lambda labels: _figures(labels, part)):
+                found = sharper.labels
+            inner, volumes = _figures(found, part)
             return found, inner - volumes**2
 
         components = cuts.clusters_after(tree, inside_components(tree))
         labels, unattached = around_scraps(components, tree.degrees, count, search)
     labels = _by_size(labels)
     memberships = soft_memberships(factors, labels, np.sqrt(tree.degrees)) if factors.order > 2 else None
+    # Files of the first release do not say whether the weights are exact. They were not if the matrix was
+    # thinned, and may not be if it has several components.
     thinned = factors.n**2 > THINNED and not sp.issparse(factors.core)
-    estimated = thinned or has_clinging_scraps(labels, tree)
+    connected = np.count_nonzero(np.bincount(cuts.clusters_after(tree, inside_components(tree)), tree.degrees)) <= 1
+    estimated = not factors.options.get("exact_weights", connected and not thinned) or has_clinging_scraps(labels, tree)
     return _described(
         labels, tree, estimated, "the tree of a factor file, cut without refinement", unattached, memberships
     )
@@ -163,7 +188,9 @@ def _described(
 ) -> Clustering:
     inner, volumes = _figures(labels, tree)
     smaller = np.minimum(volumes, 1 - volumes)
-    conductances = np.clip(np.divide(volumes - inner, smaller, out=np.zeros(len(inner)), where=smaller > 1e-14), 0, 1)
+    conductances = np.clip(
+        np.divide(volumes - inner, smaller, out=np.full(len(inner), np.nan), where=smaller > 1e-14), 0, 1
+    )
     modularity = float((inner - volumes**2).sum())
     return Clustering(
         labels,
@@ -174,5 +201,6 @@ def _described(
         estimated,
         taken_as,
         unattached,
+        tree.degrees == 0,
         memberships,
     )

@@ -4,29 +4,43 @@ A partition's score is a sum over its clusters, each known by its inner weight (
 every edge) and its volume, with the graph's whole volume as the unit.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mmfcli.engine.arrays import Floats, Ints
 from mmfcli.engine.compiled import inline, kernel
 from mmfcli.engine.smooth import Tree
 
-MODULARITY = -1.0
-POWER = 0.8
+
+class Criterion(NamedTuple):
+    """A cluster's score is its modularity over its volume to the `power`, less a penalty if it is far below `scrap`.
+
+    The power 1, which is normalized cut, gives a dangling scrap the score of a community, and the power 0
+    pulls all clusters to one size.
+    """
+
+    power: float
+    scrap: float
+    fixed_count: bool
+
+
+MODULARITY = Criterion(power=0.0, scrap=0.0, fixed_count=False)
+# These three were set by `make bench ARGS=labelled`: the power for a given number of clusters, the share of a
+# scrap's volume below which a cluster is penalized, and the most that the penalty takes.
+BALANCED_POWER = 0.8
+PENALIZED_SHARE = 0.4
+PENALTY = 1.5
 
 
 @inline
-def score(inner: float, volume: float, floor: float) -> float:
-    """Modularity, if `floor` is negative; otherwise the score for a given number of clusters.
-
-    That is each cluster's modularity over a power of its volume. The power 1, which is normalized cut,
-    gives a dangling scrap the score of a community, and the power 0 pulls all clusters to one size.
-    `floor` is the volume of a scrap; one well below that is penalized besides.
-    """
-    if floor < 0:
-        return inner - volume * volume
-    least = 0.4 * floor
-    penalty = 1.5 * least ** (1 - POWER) * (1 - volume / least) if volume < least else 0.0
-    return (inner - volume * volume) / (abs(volume) + 1e-15) ** POWER - penalty
+def score(inner: float, volume: float, criterion: Criterion) -> float:
+    modularity = inner - volume * volume
+    if criterion.power == 0:
+        return modularity
+    least = PENALIZED_SHARE * criterion.scrap
+    penalty = PENALTY * least ** (1 - criterion.power) * (1 - volume / least) if volume < least else 0.0
+    return modularity / (abs(volume) + 1e-15) ** criterion.power - penalty
 
 
 def compacted(labels: Ints) -> Ints:
@@ -49,11 +63,11 @@ def best_cut(tree: Tree) -> Ints:
     return clusters_after(tree, merges_of_best_cut(*subtree_figures(tree)))
 
 
-def best_cut_into(tree: Tree, count: int, floor: float) -> Ints:
+def best_cut_into(tree: Tree, count: int, criterion: Criterion) -> Ints:
     """The best cut into `count` clusters, among the top of the tree."""
     n = len(tree.degrees)
     leaves = max(count, min(n, 16 * count + 256, 50_000_000 // count))
-    return clusters_after(tree, merges_of_best_cut_into(*subtree_figures(tree), count, leaves, floor))
+    return clusters_after(tree, merges_of_best_cut_into(*subtree_figures(tree), count, leaves, criterion))
 
 
 @kernel
@@ -84,7 +98,7 @@ def merges_of_best_cut(children: Ints, inner: Floats, volumes: Floats) -> np.nda
     n = len(children) + 1
     best, merged = np.empty(2 * n - 1), np.zeros(2 * n - 1, np.bool_)
     for node in range(2 * n - 1):
-        best[node] = score(inner[node], volumes[node], MODULARITY)
+        best[node] = inner[node] - volumes[node] ** 2
         if node >= n:
             apart = best[children[node - n, 0]] + best[children[node - n, 1]]
             merged[node], best[node] = best[node] > apart + 1e-15, max(best[node], apart)
@@ -96,7 +110,7 @@ def merges_of_best_cut(children: Ints, inner: Floats, volumes: Floats) -> np.nda
 
 @kernel
 def merges_of_best_cut_into(
-    children: Ints, inner: Floats, volumes: Floats, count: int, leaves: int, floor: float
+    children: Ints, inner: Floats, volumes: Floats, count: int, leaves: int, criterion: Criterion
 ) -> np.ndarray:
     """A knapsack over the last `leaves − 1` merges: `best[start[v] + k − 1]` scores node v in k clusters."""
     n = len(children) + 1
@@ -107,7 +121,7 @@ def merges_of_best_cut_into(
         start[node + 1] = start[node] + most[node]
     best, left = np.full(start[-1], -np.inf), np.zeros(start[-1], np.int32)
     for node in range(2 * n - 1):
-        best[start[node]] = score(inner[node], volumes[node], floor)
+        best[start[node]] = score(inner[node], volumes[node], criterion)
         if node >= top:
             a, b = children[node - n, 0], children[node - n, 1]
             for p in range(most[a]):
@@ -116,7 +130,7 @@ def merges_of_best_cut_into(
                     if total > best[at]:
                         best[at], left[at] = total, p + 1
             whole = a if volumes[b] < volumes[a] else b
-            for p in range(1, most[whole] if volumes[a + b - whole] < floor else 0):
+            for p in range(1, most[whole] if volumes[a + b - whole] < criterion.scrap else 0):
                 if best[start[whole] + p] > best[start[node] + p]:  # a scrap clings to its sibling
                     best[start[node] + p], left[start[node] + p] = best[start[whole] + p], (p + 1) * (whole == a)
     parts, merged = np.ones(2 * n - 1, np.int64), np.ones(n - 1, np.bool_)

@@ -7,16 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmfcli.analysis.cuts import add_up
-from mmfcli.engine.arrays import Floats, Ints
+from mmfcli.engine.arrays import Flags, Floats, Ints, offsets
 from mmfcli.engine.compiled import kernel
 from mmfcli.engine.smooth import Tree
 
 
 def linkage_of(tree: Tree) -> Floats:
-    """A merge's height is the number of halvings that take the n nodes to the clusters it leaves."""
+    """A merge's height is the number of halvings that take the nodes to the clusters it leaves.
+
+    All isolated nodes together count as one, so that they do not flatten the rest of the tree.
+    """
     n = len(tree.degrees)
     children, _, sizes = add_up(tree.pairs, tree.weights, np.ones(n))
-    return np.column_stack([np.sort(children), np.log2(n / np.arange(n - 1, 0, -1)), sizes[n:]])
+    volumes = add_up(tree.pairs, tree.weights, tree.degrees)[2]
+    joins_linked = volumes[children].min(axis=1) > 0
+    steps = np.where(joins_linked, 1, 1 / max(1, np.count_nonzero(~joins_linked)))
+    before = 1 + np.cumsum(steps[::-1])[::-1]
+    heights = np.log2(before[:1] / np.append(before[1:], 1)[: n - 1])
+    return np.column_stack([np.sort(children), heights, sizes[n:]])
 
 
 def node_sizes(linkage: Floats) -> Ints:
@@ -35,6 +43,14 @@ def first_places(children: Ints, sizes: Ints) -> Ints:
 
 def leaf_places(linkage: Floats) -> Ints:
     return first_places(linkage[:, :2].astype(np.int64), node_sizes(linkage))
+
+
+def shown_runs(linkage: Floats, shown: Flags) -> tuple[Ints, Ints, Ints]:
+    """With only the leaves that are `shown`: their order, and the start and the length of each node's run of them."""
+    places = leaf_places(linkage)
+    order = np.argsort(places[: len(shown)])
+    before = offsets(shown[order])
+    return order[shown[order]], before[places], before[places + node_sizes(linkage)] - before[places]
 
 
 def newick(linkage: Floats, nodes: NDArray[Any]) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.analysis.cuts import clusters_after, compacted, score
+from mmfcli.analysis.cuts import Criterion, clusters_after, compacted, score
 from mmfcli.engine.arrays import Floats, Index, Ints, members
 from mmfcli.engine.compiled import kernel
 from mmfcli.engine.smooth import Tree
@@ -32,12 +32,17 @@ class Level(NamedTuple):
     def contracted(self, labels: Ints) -> "Level":
         return Level(*contract(*self, labels, *members(labels)))
 
-    def total(self, labels: Ints, floor: float) -> float:
+    def figures(self, labels: Ints) -> tuple[Floats, Floats]:
+        """Each cluster's inner weight and volume."""
         clusters = self.contracted(labels)
-        return total_score(clusters.inner, clusters.volumes, floor)
+        return clusters.inner, clusters.volumes
+
+    def total(self, labels: Ints, criterion: Criterion) -> float:
+        clusters = self.contracted(labels)
+        return total_score(clusters.inner, clusters.volumes, criterion)
 
 
-def refined(graph: Level, tree: Tree, labels: Ints, floor: float, rng: np.random.Generator) -> Ints:
+def refined(graph: Level, tree: Tree, labels: Ints, criterion: Criterion, rng: np.random.Generator) -> Ints:
     """Move subtrees between clusters while the score rises: large ones first, single nodes last.
 
     The clusters must come from cutting the tree. Under modularity their number may change.
@@ -55,16 +60,16 @@ def refined(graph: Level, tree: Tree, labels: Ints, floor: float, rng: np.random
     current: Ints = np.empty(len(levels[-1].volumes), np.int64)
     current[nodes] = labels
     while levels:
-        move_nodes(*levels.pop(), current, rng.permutation(len(current)), floor)
+        move_nodes(*levels.pop(), current, rng.permutation(len(current)), criterion)
         current = compacted(current)[maps.pop()] if maps else compacted(current)
     return current
 
 
 @kernel
-def total_score(inner: Floats, volumes: Floats, floor: float) -> float:
+def total_score(inner: Floats, volumes: Floats, criterion: Criterion) -> float:
     total = 0.0
     for c in range(len(inner)):
-        total += score(inner[c], volumes[c], floor)
+        total += score(inner[c], volumes[c], criterion)
     return total
 
 
@@ -94,7 +99,14 @@ def contract(
 
 @kernel
 def move_nodes(
-    indptr: Ints, indices: Ints, data: Floats, inner: Floats, volumes: Floats, labels: Ints, queue: Ints, floor: float
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    inner: Floats,
+    volumes: Floats,
+    labels: Ints,
+    queue: Ints,
+    criterion: Criterion,
 ) -> None:
     """Move each node in the queue to its best cluster, and queue its neighbours again if it moved."""
     n, fresh = len(labels), 0
@@ -110,22 +122,22 @@ def move_nodes(
             break
         i, head, length = queue[head], (head + 1) % n, length - 1
         own, waiting[i], found = labels[i], False, 0
-        if floor >= 0 and sizes[own] == 1:
+        if criterion.fixed_count and sizes[own] == 1:
             continue
         for p in range(indptr[i], indptr[i + 1]):
             other = labels[indices[p]]
             near[found] = other
             found += ties[other] == 0
             ties[other] += data[p] + 1e-300
-        if floor < 0 and fresh < 2 * n:
+        if not criterion.fixed_count and fresh < 2 * n:
             near[found] = fresh
             found += 1
         held[own], volume[own] = held[own] - inner[i] - 2 * ties[own], volume[own] - volumes[i]
         best, top = own, -np.inf
         for at in range(-1, found):
             c = own if at < 0 else near[at]
-            gain = score(held[c] + inner[i] + 2 * ties[c], volume[c] + volumes[i], floor) - score(
-                held[c], volume[c], floor
+            gain = score(held[c] + inner[i] + 2 * ties[c], volume[c] + volumes[i], criterion) - score(
+                held[c], volume[c], criterion
             )
             if gain > top + 1e-14:
                 best, top = c, gain

@@ -1,6 +1,7 @@
 """Keeping tiny components and dangling scraps from taking the place of clusters."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,47 @@ from mmfcli.analysis import cuts
 from mmfcli.engine.arrays import Flags, Floats, Ints
 from mmfcli.engine.smooth import Tree
 
-# A part with less than this share of the mean cluster's volume is a scrap.
+# A part with less than this share of the mean cluster's volume, and of its nodes, is a scrap.
 SCRAP = 0.1
+# A cut is far sharper than another if its normalized cut is this many times smaller.
+FAR_SHARPER = 10
+
+
+class Cut(NamedTuple):
+    tree: Tree
+    labels: Ints
+    criterion: cuts.Criterion
+
+
+def are_scraps(labels: Ints, degrees: Floats, count: int) -> Flags:
+    """For each part, whether it is a scrap beside `count` clusters. Isolated nodes do not count."""
+    linked = degrees > 0
+    is_light = np.bincount(labels, degrees) <= SCRAP * degrees.sum() / count
+    return is_light & (np.bincount(labels, linked) <= SCRAP * linked.sum() / count)
+
+
+def far_sharper_cut(labels: Ints, trees: list[Tree], figures: Callable[[Ints], tuple[Floats, Floats]]) -> Cut | None:
+    """The least normalized cut of these trees, if it has no scrap and is far sharper than `labels`.
+
+    Balance decides among cuts of similar sharpness. It is no reason to cut through one part of a graph
+    while another is all but loose. `figures` gives each cluster's inner weight and volume.
+    """
+    count = int(labels.max()) + 1
+    degrees = trees[0].degrees
+    lightest = np.sort(degrees[degrees > 0])
+    least_volume = lightest[: int(SCRAP * len(lightest) / count) + 1].sum() / (degrees.sum() or 1)
+    criterion = cuts.Criterion(power=1.0, scrap=least_volume, fixed_count=True)
+
+    def normalized_cut(labels: Ints) -> float:
+        inner, volumes = figures(labels)
+        return float(np.sum(1 - inner[volumes > 0] / volumes[volumes > 0])) + 1e-12  # rounding is no gain
+
+    rivals = [Cut(tree, cuts.best_cut_into(tree, count, criterion), criterion) for tree in trees]
+    rivals = [rival for rival in rivals if not are_scraps(rival.labels, degrees, count).any()]
+    sharpest = min(rivals, key=lambda rival: normalized_cut(rival.labels), default=None)
+    if sharpest and FAR_SHARPER * normalized_cut(sharpest.labels) < normalized_cut(labels):
+        return sharpest
+    return None
 
 
 def around_scraps(
@@ -22,7 +62,7 @@ def around_scraps(
     labels of the nodes kept, and each cluster's modularity.
     """
     volumes = np.bincount(components, degrees)
-    tiny = volumes <= SCRAP * degrees.sum() / count
+    tiny = are_scraps(components, degrees, count)
     if (~tiny[components]).sum() < count or volumes[tiny].sum() > degrees.sum() / 2:
         tiny[:] = False
     kept = ~tiny[components]

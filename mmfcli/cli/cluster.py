@@ -9,7 +9,6 @@ from mmfcli.cli import shared
 from mmfcli.cli.inputs import InputOptions
 from mmfcli.cli.session import Report, Session
 from mmfcli.errors import OptionError
-from mmfcli.options import GRAPH_OPERATORS
 
 if TYPE_CHECKING:
     from rich.tree import Tree
@@ -37,13 +36,15 @@ SHOWN = 12
 @click.option(
     "--truth", type=shared.FILE, metavar="FILE", help="Known labels: one a line, or a node and its label a line."
 )
+@shared.kind_option
 @shared.seed_option
 @shared.plot_option
 @shared.input_options
 @shared.session_options
 def cluster(
     session: Session, file: str, output: str | None, clusters: int | None, linkage: str | None, newick: str | None,
-    memberships: str | None, order: int | None, truth: str | None, seed: int, plot: str | None, taking: InputOptions,
+    memberships: str | None, order: int | None, truth: str | None, kind: str, seed: int, plot: str | None,
+    taking: InputOptions,
 ) -> None:  # fmt: skip
     """Find communities, and the hierarchy around them.
 
@@ -75,16 +76,19 @@ def cluster(
         if memberships and subject.order < 3:
             raise OptionError("--memberships needs factors of order 3 or more; factorize with --objective smooth -k 8")
         subject = subject if memberships else replace(subject, options=subject.options | {"order": 2})
-    else:  # a graph's operators all stand for the graph
-        subject, contents = (replace(taking, derive=None) if taking.derive in GRAPH_OPERATORS else taking).symmetric(
-            source
-        )
+    else:
+        subject, contents = taking.symmetric(source)
         nodes, about = contents.nodes, contents.about
     nodes = np.arange(subject.n) if nodes is None else nodes
     known = read_labels(session.open(truth), nodes) if truth else None
     session.progress("Clustering")
     found = find_clusters(
-        subject, clusters, order=order or (SOFT_ORDER if memberships else None), seed=seed, progress=session.progress
+        subject,
+        clusters,
+        kind=kind,
+        order=order or (SOFT_ORDER if memberships else None),
+        seed=seed,
+        progress=session.progress,
     )
     report = {
         "n": subject.n,
@@ -93,7 +97,8 @@ def cluster(
             name: getattr(found, name)
             for name in ("modularity", "sizes", "conductances", "estimated", "taken_as", "unattached")
         },
-        "conductance": found.conductances.mean(),
+        "conductance": found.conductance,
+        "isolated": found.isolated.sum(),
         "input": about,
         "outputs": [name for name in (output, memberships, linkage, newick, plot) if name],
     }
@@ -148,6 +153,7 @@ def _show(report: Report, found: "Clustering") -> list[Any]:
         "Unattached": f"{report['unattached']:,} nodes in tiny components joined cluster 0"
         if report["unattached"]
         else None,
+        "Isolated nodes": report["isolated"] or None,
         "Agreement": scores and f"AMI {scores['ami']:.3f}, NMI {scores['nmi']:.3f}, ARI {scores['ari']:.3f}",
     }
     return [_top_of_tree(found), facts(overview | {"Wrote": ", ".join(report["outputs"]) or None})]
@@ -159,27 +165,36 @@ def _top_of_tree(found: "Clustering") -> "Tree":
     from rich.text import Text
     from rich.tree import Tree
 
-    from mmfcli.analysis.hierarchy import leaf_places, node_sizes
+    from mmfcli.analysis.hierarchy import shown_runs
 
-    n, sizes, places = len(found.labels), node_sizes(found.linkage), leaf_places(found.linkage)
-    in_order = found.labels[np.argsort(places[:n])]
+    n = len(found.labels)
+    order, places, sizes = shown_runs(found.linkage, ~found.isolated | found.isolated.all())
+    in_order = found.labels[order]
+
+    def children(node: int) -> list[int]:
+        """Of the first node down from this one that has nodes with edges on both sides."""
+        pair = found.linkage[node - n, :2].astype(int)
+        while not sizes[pair].all():
+            pair = found.linkage[pair[sizes[pair].argmax()] - n, :2].astype(int)
+        return pair.tolist()
 
     def branch(node: int) -> tuple[Text, bool]:
         labels = np.unique(in_order[places[node] : places[node] + sizes[node]])
         if len(labels) > 1:
             return Text(f"{sizes[node]:,} nodes in {len(labels):,} clusters", "dim"), True
-        return Text(
-            f"cluster {labels[0]}: size {sizes[node]:,}, conductance {found.conductances[labels[0]]:.3f}"
-        ), False
+        words = f"cluster {labels[0]}: size {sizes[node]:,}"
+        if np.isfinite(conductance := found.conductances[labels[0]]):
+            words += f", conductance {conductance:.3f}"
+        return Text(words), False
 
     label, divisible = branch(2 * n - 2)
     root = Tree(label)
     closed = {2 * n - 2: root} if divisible else {}
     for _ in range(SHOWN - 1):
-        if closed and sizes[max(closed, key=sizes.__getitem__)] > n / 50:
+        if closed and sizes[max(closed, key=sizes.__getitem__)] > len(order) / 50:
             node = max(closed, key=sizes.__getitem__)
             parent = closed.pop(node)
-            for child in found.linkage[node - n, :2].astype(int).tolist():
+            for child in children(node):
                 label, divisible = branch(child)
                 added = parent.add(label)
                 closed |= {child: added} if divisible else {}

@@ -30,13 +30,14 @@ from mmfcli.options import METHODS, OBJECTIVES, SEARCHES, Options
 @click.option(
     "--objective", type=click.Choice(OBJECTIVES), default="error", help="Least error (the default), or true wavelets."
 )
+@shared.kind_option
 @click.option("--refine", type=click.IntRange(min=0), default=0, metavar="SWEEPS", help="Then improve the rotations.")
 @shared.seed_option
 @shared.plot_option
 @shared.input_options
 @shared.session_options
 def factorize(
-    session: Session, matrix: str, output: str, plot: str | None, taking: InputOptions, **choices: Any
+    session: Session, matrix: str, output: str, plot: str | None, kind: str, taking: InputOptions, **choices: Any
 ) -> None:
     """Factorize a symmetric matrix as Qᵀ H Q.
 
@@ -58,6 +59,7 @@ def factorize(
     from mmfcli.formats.factors import save, stored_nodes
 
     intake, contents = taking.symmetric(source)
+    intake = intake.standing_for(kind)
     recorded = taking.given()
     reserved = len(repr(recorded).encode("unicode-escape"))
     reserved += 0 if contents.nodes is None else stored_nodes(contents.nodes).nbytes + DATASET_BYTES

@@ -57,6 +57,8 @@ class InputOptions:
                 contents.about |= {"asymmetry": 0.0}
             if self.derive in GRAPH_OPERATORS:
                 intake = operator_of(intake, self.derive)
+            elif self.derive in KERNELS:
+                intake = intake.standing_for("graph")
         contents.matrix = intake.matrix  # lets go of the file's own copy
         return intake, contents
 

@@ -46,11 +46,11 @@ def plain_ticks(axis: Any, unit: str = "") -> None:
     axis.set(major_locator=locator, major_formatter=EngFormatter(unit), minor_formatter=NullFormatter())
 
 
-def pixels(order: Ints) -> sp.csr_array:
+def pixels(order: Ints, rows: int) -> sp.csr_array:
     """A row for each pixel, which averages a run of the rows in this order."""
     n = len(order)
     pixel = np.arange(n) * min(n, PIXELS) // n
-    return sp.csr_array((1 / np.bincount(pixel)[pixel], (pixel, order)))
+    return sp.csr_array((1 / np.bincount(pixel)[pixel], (pixel, order)), (pixel[-1] + 1, rows))
 
 
 def picture_of(subject: Intake | Factorization, average: sp.csr_array) -> Floats:
@@ -81,7 +81,7 @@ def plot_factorization(name: str, factors: Factorization, intake: Intake) -> Non
 
     levels = np.arange(factors.levels + 1)
     marker = "o" if factors.levels <= 40 else None
-    average = pixels(tree_order(factors))
+    average = pixels(tree_order(factors), factors.n)
     with drawn(name, 9, 8) as figure:
         (error, size), images = figure.subplots(2, 2, height_ratios=(2, 3))
         error.plot(levels, np.append(0, factors.level_errors), marker=marker, markersize=4, label="MMF")
@@ -146,15 +146,19 @@ def plot_contest(name: str, contest: "Contest") -> None:
 def plot_clustering(name: str, found: "Clustering", subject: Intake | Factorization, nodes: Any) -> None:
     from matplotlib.collections import LineCollection
 
-    from mmfcli.analysis.hierarchy import leaf_places, node_sizes
+    from mmfcli.analysis.hierarchy import shown_runs
 
-    n, linkage = len(nodes), found.linkage
-    sizes, places = node_sizes(linkage), leaf_places(linkage)
-    order = np.argsort(places[:n])
-    middles, heights, in_order = places + sizes / 2, np.append(np.zeros(n), linkage[:, 2]), found.labels[order]
-    merges = np.flatnonzero(sizes[n:] > n / PIXELS)  # anything thinner than a pixel would be a blur
-    first, second = linkage[merges, :2].astype(int).T
-    top = heights[n + merges]
+    linkage, leaves = found.linkage, len(nodes)
+    order, places, sizes = shown_runs(linkage, ~found.isolated | found.isolated.all())
+    n = len(order)
+    middles, heights, in_order = places + sizes / 2, np.append(np.zeros(leaves), linkage[:, 2]), found.labels[order]
+    merges = np.flatnonzero(sizes[leaves:] > n / PIXELS)  # anything thinner than a pixel would be a blur
+    children = linkage[merges, :2].astype(int)
+    first, second = np.where(sizes[children] > 0, children, children[:, ::-1]).T  # isolated nodes get no branch
+    top = heights[leaves + merges]
+    title = f"{len(np.unique(in_order)):,} clusters, modularity {found.modularity:.3f}"
+    if n < leaves:
+        title += f"; {leaves - n:,} isolated nodes left out"
     lines = np.array(
         [
             (heights[first], middles[first]),
@@ -163,13 +167,13 @@ def plot_clustering(name: str, found: "Clustering", subject: Intake | Factorizat
             (heights[second], middles[second]),
         ]
     )
-    starts, ends = in_order[places[n + merges]], in_order[places[n + merges] + sizes[n + merges] - 1]
+    starts, ends = in_order[places[leaves + merges]], in_order[places[leaves + merges] + sizes[leaves + merges] - 1]
     colours = [f"C{start % 10}" if start == end else "black" for start, end in zip(starts, ends, strict=True)]
     with drawn(name, 10.5, 7) as figure:
         tree, matrix = figure.subplots(1, 2, width_ratios=(1, 2), sharey=True)
         show_matrices(
             [matrix],
-            {f"{len(found.sizes):,} clusters, modularity {found.modularity:.3f}": picture_of(subject, pixels(order))},
+            {title: picture_of(subject, pixels(order, leaves))},
             n,
         )
         tree.add_collection(

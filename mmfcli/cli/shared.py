@@ -11,7 +11,7 @@ import click
 from mmfcli.cli.inputs import InputOptions
 from mmfcli.cli.session import Session, printable
 from mmfcli.errors import MMFError, OptionError
-from mmfcli.options import GRAPH_OPERATORS, KERNELS
+from mmfcli.options import GRAPH_OPERATORS, KERNELS, KINDS
 
 Command = Callable[..., None]
 FILE = click.Path(allow_dash=True, readable=False)
@@ -36,6 +36,13 @@ order_option = click.option(
     type=click.IntRange(min=2),
     metavar="K",
     help="Rows in one rotation.  [default: 2 if sparse, 32 if dense]",
+)
+kind_option = click.option(
+    "--kind",
+    type=click.Choice(KINDS),
+    default="auto",
+    metavar="KIND",
+    help=f"What the matrix is: {', '.join(KINDS[1:])}.  [default: told from its entries]",
 )
 plot_option = click.option("--plot", type=FILE, metavar="FILE", help="Draw the result to a .png, .svg or .pdf file.")
 format_option = click.option(

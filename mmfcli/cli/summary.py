@@ -32,6 +32,7 @@ def summary(factors: "Factorization", file_bytes: int) -> Report:
         "diagonal_error": factors.diagonal_error,
         "rotations": len(factors.rotations),
         **{name: options[name] for name in ("order", "method", "search", "objective")},
+        "taken_as": options.get("taken_as"),
         "stopped_by": factors.stopped_by,
         "stop_reason": STOPS[factors.stopped_by] if factors.relative_error else STOPS[factors.stopped_by].split(";")[0],
         "file_bytes": file_bytes,
@@ -51,6 +52,7 @@ def show_summary(report: Report, first: dict[str, Any], last: dict[str, Any]) ->
     method = f"{report['method']}, order {report['order']}, {report['search']} search"
     overview = {
         "Method": method + ", smooth objective" * (report["objective"] == "smooth"),
+        "Taken as": report["taken_as"],
         "Rows": f"{report['n']:,}, of which {report['core_size']:,} in the core",
         "Relative error": f"{report['relative_error']:.4g} (the diagonal alone: {report['diagonal_error']:.4g})",
         "Stopped by": report["stop_reason"],

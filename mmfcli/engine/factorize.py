@@ -37,6 +37,7 @@ def factorize(
     method: str = "parallel",
     search: str = "greedy",
     objective: str = "error",
+    kind: str = "auto",
     refine: int = 0,
     symmetrize: bool = False,
     seed: int = 0,
@@ -57,6 +58,7 @@ def factorize(
         method: "parallel", or for one rotation a level "jacobi" or "treelet".
         search: "greedy", "exact" or "random".
         objective: "error" to compress, "smooth" for wavelets and hierarchies.
+        kind: for the smooth objective, what the matrix stands for; see `cluster`.
         refine: sweeps that improve the rotations afterwards.
         symmetrize: average A with its transpose, or mirror a lone triangle, instead of refusing it.
         seed: for the random search. The factors do not depend on `threads`, by default all cores.
@@ -68,7 +70,7 @@ def factorize(
     """
     options = Options(levels, core, tol, budget, sizes, order, method, search, objective, refine, seed)
     with workers(whole("--threads", threads, 1)):
-        return factorize_intake(take_in(a, symmetrize), options, progress)
+        return factorize_intake(take_in(a, symmetrize).standing_for(kind), options, progress)
 
 
 def factorize_intake(
@@ -87,7 +89,10 @@ def factorize_intake(
             better = start(intake, options, order).complete(replay, replay)
             if better.lost < run.lost and better.stored_bytes + reserved <= (options.budget or np.inf):
                 run = better
-    return _result(intake, run, asdict(options) | {"order": order}, stopped_by)
+    recorded = asdict(options) | {"order": order}
+    if run.tree:
+        recorded |= {"taken_as": run.tree.taken_as, "exact_weights": run.tree.exact}
+    return _result(intake, run, recorded, stopped_by)
 
 
 def _search(intake: Intake, options: Options, tell: Progress, reserved: int) -> tuple[Run, int, str]:

@@ -18,6 +18,8 @@ from mmfcli.engine.checks import (
 )
 from mmfcli.engine.scan import Scan, scan
 from mmfcli.engine.symmetry import Mended, make_symmetric
+from mmfcli.errors import OptionError
+from mmfcli.options import KINDS, one_of
 
 # With this share of nonzeros a matrix is worked on as dense, however it was stored.
 DENSE = 0.25
@@ -42,6 +44,15 @@ class Intake:
     @property
     def n(self) -> int:
         return self.matrix.shape[0]
+
+    def standing_for(self, kind: str) -> "Intake":
+        """With what the user says that it stands for."""
+        one_of("--kind", kind, KINDS)
+        if kind == "auto":
+            return self
+        if self.kind not in ("auto", kind):
+            raise OptionError(f"--as makes the matrix a {self.kind}; leave out --kind")
+        return replace(self, kind=kind)
 
     def in_own_unit(self) -> "Intake":
         return replace(self, exponent=0)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.engine.active import Quota, Step
-from mmfcli.engine.affinity import rescaled
+from mmfcli.engine.affinity import rescaled, root_of_degrees
 from mmfcli.engine.arrays import Floats, Index, Ints
 from mmfcli.engine.compiled import kernel, prefetch
 from mmfcli.engine.offers import NO_OFFER, accept, offer
@@ -29,12 +29,15 @@ TWIN_MARKUP = 2
 class Tree:
     """Merge m joins the clusters named by rows `pairs[m]`, the second of which names the union.
 
-    `weights[m]` is the weight of the edges between the two, and `degrees` are the rows' own.
+    `weights[m]` is the weight of the edges between the two, and `degrees` are the rows' own. They
+    belong to the graph that the matrix was `taken_as`, and are estimates unless `exact`.
     """
 
     pairs: Ints
     weights: Floats
     degrees: Floats
+    taken_as: str = "a graph"
+    exact: bool = True
 
 
 def haar_values(retiring: Floats, staying: Floats, entries: Floats) -> Floats:
@@ -66,7 +69,7 @@ class Coarsening:
     @classmethod
     def of_graph(cls, weights: sp.csr_array, rng: np.random.Generator, within: Ints | None = None) -> Self:
         degrees = abs(weights).sum(axis=1)
-        mass = np.sqrt(np.where(degrees > 0, degrees, degrees.max() or 1))
+        mass = root_of_degrees(degrees)
         self = cls(SparseActive.of(rescaled(weights, 1 / mass)), mass)
         self.degrees, self.within = degrees, self.within if within is None else within.astype(Index)
         self.probes = rng.integers(0, 2, (len(mass), PROBES), np.int8) * np.float32(2) - 1

@@ -1,13 +1,13 @@
 """The searches of the smooth objective. They pick rotations on a diffusion operator; H stays that of A."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.engine.active import Quota, Searchable, Step
-from mmfcli.engine.affinity import affinity_of, rescaled
+from mmfcli.engine.affinity import Affinity, affinity_of, rescaled
 from mmfcli.engine.arrays import Floats, Ints
 from mmfcli.engine.blocks import retire_blocks
 from mmfcli.engine.groups import Groups
@@ -30,7 +30,7 @@ class SmoothPairs:
 
     def __init__(self, intake: Intake, options: Options) -> None:
         rng = np.random.default_rng(options.seed)
-        self.affinity = affinity_of(intake.matrix, rng)
+        self.affinity = affinity_of(intake, rng)
         self.coarsening, self.smooth = Coarsening.of_graph(self.affinity.weights, rng), self.affinity.smooth.copy()
         self.levels = 0
         self.proposed: tuple[Ints, Floats] | None = None
@@ -55,7 +55,7 @@ class SmoothPairs:
     def tree(self, run: Run) -> Tree:
         """The run's merges, and those that would follow them up to the root."""
         self._catch_up(run)
-        return self.coarsening.tree()
+        return _of_affinity(self.coarsening.tree(), self.affinity)
 
 
 class SmoothBlocks(Searcher):
@@ -64,7 +64,7 @@ class SmoothBlocks(Searcher):
 
     def __init__(self, intake: Intake, options: Options, order: int) -> None:
         super().__init__(options, order, fill_limit(intake.nonzeros), compact=True)
-        self.affinity = affinity_of(intake.matrix, np.random.default_rng(options.seed))
+        self.affinity = affinity_of(intake, np.random.default_rng(options.seed))
         weights, self.smooth = self.affinity.weights, self.affinity.smooth.copy()
         loads = abs(weights).sum(axis=1) / self.smooth**2
         step = 1 / (2 * loads.max() or 1)
@@ -88,7 +88,12 @@ class SmoothBlocks(Searcher):
         return retire_blocks(_Energies(active, self.smooth[self.operator.rows]), quota, width, compact=False)
 
     def tree(self, run: Run) -> Tree:
-        return Coarsening.of_graph(self.affinity.weights, np.random.default_rng(self.options.seed)).tree()
+        coarsening = Coarsening.of_graph(self.affinity.weights, np.random.default_rng(self.options.seed))
+        return _of_affinity(coarsening.tree(), self.affinity)
+
+
+def _of_affinity(tree: Tree, affinity: Affinity) -> Tree:
+    return replace(tree, taken_as=affinity.taken_as, exact=affinity.exact)
 
 
 @dataclass

@@ -11,6 +11,8 @@ from mmfcli.engine.symmetry import mirror_upper
 HEADER_BYTES = 6000
 # And no less than one more array adds to that.
 DATASET_BYTES = 400
+# And than the words on the graph behind a tree do.
+TREE_DESCRIPTION_BYTES = 120
 
 
 def width(largest: int) -> int:
@@ -37,7 +39,7 @@ def fixed_bytes(n: int, levels: int) -> int:
 
 
 def tree_bytes(n: int) -> int:
-    return 3 * DATASET_BYTES + (16 + 2 * width(n)) * n
+    return 3 * DATASET_BYTES + TREE_DESCRIPTION_BYTES + (16 + 2 * width(n)) * n
 
 
 def core_bytes(size: int, entries: int) -> int:
