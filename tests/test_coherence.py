@@ -1,6 +1,6 @@
 """Coherence, against the SVD and the claims of Mohri and Talwalkar."""
 
-from functools import cache
+from functools import cache, partial
 
 import h5py
 import numpy as np
@@ -112,9 +112,59 @@ def test_a_sample_reads_only_its_columns():
     assert x.read == 500 * 30
 
 
-def test_a_kernel_too_large_for_a_pass_is_sampled():
-    found = coherence(Kernel(gallery.points(60_000)[0]))
-    assert (found.status, found.columns) == ("sampled", 200)
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("kind", ["linear", "polynomial"])
+def test_one_far_point_among_very_many_is_found(kind, form):
+    points = np.random.default_rng(0).uniform(-1, 1, (60_000, 3)) * [1, 1, 0]
+    points[7, 2] = 1000
+    found = coherence(Kernel(form(points), kind))
+    assert (found.status, found.settled, found.advice) == ("checked", True, "pivoted")
+    assert (found.gamma, found.leverage.argmax()) == (pytest.approx(1, abs=1e-3), 7)
+
+
+def test_a_small_far_cloud_in_a_large_rbf_kernel_is_found():
+    points = np.random.default_rng(0).random((60_000, 2))
+    points[:40] += 100
+    found = coherence(Kernel(points, "rbf", 2.0), 4)
+    assert (found.settled, found.gamma) == (True, pytest.approx(1 / 40, rel=0.1))
+
+
+@pytest.mark.parametrize(("bandwidth", "settled"), [(0.002, False), (0.15, True), (1, True)])
+def test_pivots_agree_with_passes_or_do_not_claim_to(monkeypatch, bandwidth, settled):
+    kernel = Kernel(np.random.default_rng(0).random((1500, 2)), "rbf", bandwidth)
+    by_passes = coherence(kernel)
+    monkeypatch.setattr("mmfcli.analysis.coherence.PIVOTED_FROM", 0)
+    monkeypatch.setattr("mmfcli.analysis.coherence.LARGEST_PASS", 0)
+    found = coherence(kernel)
+    assert (found.advice, found.rank, found.settled) == (by_passes.advice, by_passes.rank, settled)
+    if settled:
+        assert (found.gamma, found.energy) == pytest.approx((by_passes.gamma, by_passes.energy), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("build", "advice"),
+    [
+        *[
+            (partial(Kernel, np.random.default_rng(0).random((2000, 2)), "rbf", bandwidth), advice)
+            for bandwidth, advice in [
+                (0.01, "not-low-rank"),
+                (0.04, "not-low-rank"),
+                (0.08, "uniform"),
+                (0.5, "uniform"),
+            ]
+        ],
+        (lambda: Kernel(np.random.default_rng(0).standard_t(2, (2000, 2)), "rbf", 0.5), "uniform"),
+        (lambda: synthetic(0.07, 0.1), "uniform"),
+        (lambda: synthetic(0.9, 0.1), "pivoted"),
+        (lambda: synthetic(0.9, 0), "pivoted"),
+    ],
+)
+def test_the_advice_is_the_same_with_and_without_a_sample(build, advice):
+    checked, sampled = coherence(build()), coherence(build(), columns=200)
+    assert checked.advice == sampled.advice == advice
+    assert not sampled.settled
+    assert ("uniform sampling works" in checked.meaning) == (advice == "uniform")
+    assert f"{100 * checked.energy:.3g}% of the energy" in checked.meaning
 
 
 @pytest.mark.parametrize("options", [(), ("--exact",), ("-l", 40)])

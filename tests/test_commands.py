@@ -10,7 +10,7 @@ import mmfcli
 from mmfcli import gallery
 from mmfcli.analysis import residual
 from mmfcli.analysis.graphs import graph_operator
-from tests.support import KARATE, dense, path, reference_q
+from tests.support import KARATE, dense, kernel, path, reference_q
 
 EDGES = "ann bob 2\nbob cy 1\ncy dee 3\ndee ann 1\ncy cy 5\n"
 
@@ -196,3 +196,35 @@ def test_a_later_output_that_fails_replaces_no_earlier_one(cli, option):
     Path("labels.tsv").write_text("earlier")
     assert "No space left" in cli.refusal("cluster", KARATE, "-o", "labels.tsv", option, "/dev/full")
     assert [(file.name, file.read_text()) for file in Path().iterdir()] == [("labels.tsv", "earlier")]
+
+
+def test_results_of_the_approximation_say_how_far_they_hold(cli):
+    np.save("a.npy", kernel(200))
+    np.save("x.npy", np.ones(200))
+    cli("factorize", "a.npy", "--tol", 0.01, "-o", "f.h5")
+    close, vague = (cli("apply", "f.h5", "x.npy", "--op", "solve", "--shift", s, "-o", "y.npy") for s in (50, 1e-3))
+    assert (close["of"], close["notes"]) == ("approximation", [])
+    assert close["error_bound"] < 0.02
+    assert vague["error_bound"] is None
+    assert "nothing like the matrix's" in vague["notes"][0]
+    assert "nothing like" in cli.run("apply", "f.h5", "x.npy", "--op", "solve", "--shift", 1e-3, "-o", "-").stderr
+    described = cli("info", "f.h5", "--shift", 1e-3)
+    assert (described["logdet_of"], described["logdet_bound"]) == ("approximation", None)
+
+
+def test_the_report_says_when_factors_are_no_compression(cli):
+    sp.save_npz("graph.npz", gallery.hubs(2000))
+    (note,) = cli("factorize", "graph.npz", "-o", "f.h5")["notes"]
+    assert all(words in note for words in ("larger than the input", "Laplacian", "--objective smooth"))
+    np.save("points.npy", gallery.points(400)[0])
+    assert cli("factorize", "points.npy", "--as", "rbf", "-o", "f.h5")["notes"] == []
+
+
+def test_the_report_shows_variances_that_the_error_hides(cli):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((500, 60)) @ rng.standard_normal((60, 60)) * 10 ** rng.uniform(-3, 3, 60)
+    np.save("a.npy", a := np.cov(x.T))
+    report = cli("factorize", "a.npy", "--objective", "smooth", "--kind", "graph", "--core", 30, "-o", "f.h5")
+    worst = abs(mmfcli.load("f.h5").toarray().diagonal() / a.diagonal() - 1).max()
+    assert report["worst_on_diagonal"]["worst"] == pytest.approx(worst)
+    assert "unit diagonal" in report["notes"][-1]

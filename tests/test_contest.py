@@ -6,8 +6,9 @@ import pytest
 import mmfcli
 from mmfcli import Kernel, compare_nystrom, gallery
 from mmfcli.analysis import nystrom
+from mmfcli.analysis.contest import _judged
 from mmfcli.analysis.operand import Operand
-from mmfcli.analysis.referee import Referee
+from mmfcli.analysis.referee import Referee, Result
 from mmfcli.engine.intake import take_in
 from tests.support import KARATE, dense, kernel, random_symmetric
 
@@ -101,3 +102,41 @@ def test_nystrom_checks_its_input_and_takes_any_scale():
         with pytest.raises(mmfcli.MMFError):
             mmfcli.nystrom(a, rank)
     assert compare_nystrom(Kernel(gallery.points(50)[0]), np.array([5, 10]), trials=1).winner
+
+
+@pytest.mark.parametrize(
+    "a",
+    [random_symmetric(150), gallery.hubs(3000), -kernel(150), kernel(150) - 0.5 * np.eye(150), np.triu(kernel(150))],
+    ids=["random", "graph", "negative", "shifted", "triangle"],
+)
+def test_nystrom_refuses_what_is_not_semidefinite(a):
+    with pytest.raises(mmfcli.MMFError, match="needs a positive semidefinite"):
+        mmfcli.nystrom(a, 30)
+
+
+@pytest.mark.parametrize("digits", [4, 6, 8])
+@pytest.mark.parametrize("rank", [10, 100, 300])
+def test_nystrom_takes_a_kernel_that_was_rounded(digits, rank):
+    a = kernel(300, 10.0)
+    exact, rounded = (np.linalg.norm(a - as_array(mmfcli.nystrom(x, rank))) for x in (a, np.round(a, digits)))
+    assert rounded < exact + 0.02 * np.linalg.norm(a)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("build", [lambda: kernel(400, 30.0), lambda: gallery.low_rank(300, rank=10)])
+def test_no_approximation_of_a_rank_beats_the_best(build, dtype):
+    a = build().astype(dtype)
+    rows = by_method(compare_nystrom(a, [60], trials=2))
+    values = np.sort(abs(np.linalg.eigvalsh(a.astype(float))))
+    best = rows["best-rank"].relative_error
+    assert best == pytest.approx(np.linalg.norm(values[:-60]) / np.linalg.norm(values), rel=0.05, abs=1e-12)
+    assert all(row.error_spread[0] >= best for name, row in rows.items() if "nystrom" in name)
+
+
+def test_the_verdict_quotes_a_rank_that_the_winner_won():
+    def row(method, rank, error):
+        return Result(method, rank, 0, error, (error, error), error, (error, error), 0, 1, [])
+
+    results = [row(method, *figures) for method in ("mmf", "mmf-equal-bytes") for figures in ((10, 0.1), (20, 0.052))]
+    results += [row("nystrom-uniform", 10, 0.3), row("nystrom-uniform", 20, 0.05)]
+    assert "MMF wins (at rank 10, errors of 0.1 for MMF and 0.3 for" in _judged(results, 1e-16)[2]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import mmfcli
 from mmfcli import Kernel, factorize, gallery
@@ -73,3 +74,18 @@ def test_graph_operators_against_scipy(density):
     np.testing.assert_allclose(
         dense(graph_operator(a, "diffusion")), np.eye(30) - dense(laplacian(a, normed=True)) / 2, atol=1e-15
     )
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("bandwidth", [None, 30.0])
+@pytest.mark.parametrize("spread", [0, 1e8])
+def test_the_rbf_kernel_of_points_far_from_the_origin(form, bandwidth, spread):
+    rng = np.random.default_rng(0)
+    times = 1.7e9 + rng.uniform(0, 100, 300) + spread * (rng.random(300) < 0.2)
+    x = np.c_[times, np.eye(20)[rng.integers(0, 20, 300)]]
+    squares = np.square(x[:, None] - x).sum(axis=2)
+    rbf = Kernel(form(x), "rbf", bandwidth)
+    assert rbf.bandwidth == pytest.approx(
+        bandwidth or np.sqrt(np.median(squares[squares > 0])), rel=1e-6 if not spread else 0.1
+    )
+    np.testing.assert_allclose(rbf.toarray(), np.exp(-squares / 2 / rbf.bandwidth**2), atol=1e-10)

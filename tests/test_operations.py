@@ -119,3 +119,58 @@ def test_square_roots_respect_the_inputs_precision():
     factors, b = factorize((x @ x.T).astype(np.float32)), np.ones(200)
     np.testing.assert_allclose(factors.sqrt(factors.sqrt(b)), factors @ b, atol=1e-4)
     np.testing.assert_allclose(factorize(np.diag([1e8, 1, 1e-8])).sqrt(np.ones(3)), [1e4, 1, 1e-4])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"order": 2},
+        {"order": 5},
+        {"order": 24},
+        {"method": "treelet"},
+        {"objective": "smooth"},
+        {"order": 2, "refine": 2},
+    ],
+)
+@pytest.mark.parametrize("a", [gallery.grid(100), kernel(90)], ids=["sparse", "dense"])
+def test_the_worst_error_on_the_diagonal_against_the_dense_approximation(a, options):
+    factors = factorize(a, core=7, **options)
+    errors = abs(factors.toarray().diagonal() / a.diagonal() - 1)
+    worst, row, exact = factors.worst_on_diagonal
+    assert (worst, errors[row], exact) == (
+        pytest.approx(errors.max(), abs=1e-12),
+        pytest.approx(worst, abs=1e-12),
+        True,
+    )
+
+
+def test_on_a_large_matrix_the_smallest_diagonal_entries_are_compared(monkeypatch):
+    monkeypatch.setattr("mmfcli.engine.diagonal.WORK", 0)
+    units = np.where(np.arange(300) == 123, 1e-6, 1)
+    a = kernel(300, 1.0) * units * units[:, None]
+    factors = factorize(a, objective="smooth", order=4, core=5)
+    errors = abs(factors.toarray().diagonal() / a.diagonal() - 1)
+    assert factors.worst_on_diagonal == (pytest.approx(errors.max()), errors.argmax(), False)
+    assert factorize(path(9)).worst_on_diagonal is None
+
+
+@pytest.mark.parametrize("quick_core", [1000, 5], ids=["diagonalized", "eliminated"])
+@pytest.mark.parametrize("shift", [0, 3, 30, 3000])
+def test_the_bounds_hold_against_the_matrix_itself(shift, quick_core, monkeypatch):
+    monkeypatch.setattr(spectrum, "QUICK_CORE", quick_core)
+    a, x = gallery.grid(100), np.random.default_rng(0).standard_normal((100, 3))
+    factors = factorize(a, core=60)
+    values, vectors = np.linalg.eigh(a.toarray() + shift * np.eye(100))
+    results = {
+        1: factors @ x + shift * x,
+        -1: factors.solve(x, shift),
+        0.5: factors.sqrt(x, shift),
+        -0.5: factors.inverse_sqrt(x, shift),
+    }
+    for power, result in results.items():
+        distances = np.linalg.norm(vectors * values**power @ vectors.T @ x - result, axis=0)
+        bound = factors.error_bound(power, x, result, shift)
+        assert (distances / np.linalg.norm(result, axis=0)).max() <= bound
+        assert bound < 0.5 or shift < 30
+    assert abs(factors.logdet(shift) - np.log(values).sum()) <= factors.logdet_bound(shift)
+    assert np.isfinite(factors.logdet_bound(shift)) == (shift >= 30)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from math import ceil, log
 from typing import Any, Literal
 
 import numpy as np
 
 from mmfcli.analysis.kernels import Kernel
 from mmfcli.analysis.operand import Operand, require_finite_sample
+from mmfcli.analysis.pivoting import MOST_DRAWS, growing_factors
 from mmfcli.analysis.spectra import (
     GRAM_REACH,
     Triplets,
@@ -34,6 +36,20 @@ LARGEST_PASS = 2.5e9
 # The most rounds of checking, and the rounds in which a hidden direction would have shown itself.
 CHECKS, PATIENCE = 40, 12
 DIRECT = 1500
+# A kernel of more points is first tried by pivoted Cholesky, which reads only some of its columns.
+PIVOTED_FROM = 5000
+# A direction of weight λ escapes d draws from a residual of trace t with probability exp(−dλ/t).
+UNLIKELY_TO_HIDE = 10
+# From one round of draws to the next, no score of a settled result moves by more than this share of γ.
+STEADY_SCORES = 0.02
+# If the rank holds less than this share after this many draws, the kernel is too far from low rank to settle.
+HOPELESS_ENERGY, HOPELESS_DRAWS = 0.5, 512
+# A rank that holds less of the energy than this leaves an error above 0.22, and is no low rank.
+LOW_RANK_ENERGY = 0.95
+# Uniform sampling takes μ0 times the columns that pivoting does. Past this factor, or if one row holds most
+# of a direction and μ0 is past the second, pivoting is the advice.
+EVEN_MU0, EVEN_MU0_WITH_HEAVY_ROW = 10, 3
+FOLDS = 10
 
 Rank = int | Literal["all"] | None
 
@@ -48,9 +64,9 @@ class Coherence:
     columns: int
     status: str  # "sampled", "checked" or "exact"
     gap: float | None  # 1 − σ_{r+1} / σ_r, where that is known
-    energy: float  # the share that the rank holds
+    energy: float  # the share of the whole matrix's squared norm that the rank holds
     passes: int = 0
-    settled: bool = True
+    settled: bool = True  # never, for a sample
     sweep: dict[int, list[float]] = field(default_factory=dict, repr=False)  # γ of each trial, by sample size
 
     @property
@@ -64,6 +80,44 @@ class Coherence:
     @property
     def ill_defined(self) -> bool:
         return self.gap is not None and self.gap < NARROW_GAP
+
+    @property
+    def advice(self) -> str:
+        """How to approximate the matrix at this rank: "uniform" or "pivoted" columns, or "not-low-rank"."""
+        if self.energy < LOW_RANK_ENERGY:
+            return "not-low-rank"
+        discount = 1.0
+        if self.status == "sampled" and self.gap is not None:
+            # With no gap below the rank, a sample of l columns overshoots γ by about 1 / (1 − r/l)².
+            discount = (1 - self.rank / self.columns * (1 - self.gap) ** 2) ** 2
+        even = EVEN_MU0_WITH_HEAVY_ROW if discount * self.gamma > 0.5 else EVEN_MU0
+        return "uniform" if discount * self.mu0 <= even else "pivoted"
+
+    @property
+    def meaning(self) -> str:
+        """The advice in words. A uniform sample needs about μ0 · r · ln r columns to meet every leading direction."""
+        n = len(self.leverage)
+        needed = ceil(self.mu0 * self.rank * max(1, log(self.rank)))
+        sample = f"about {needed:,} of the {n:,} rows" if needed < n else "nearly every row"
+        holds = "holds about" if self.status == "sampled" else "holds"
+        held = f"Rank {self.rank} {holds} {100 * self.energy:.3g}% of the energy"
+        sentences = {
+            "not-low-rank": f"{held}, so no choice of columns comes close at that rank. Try MMF.",
+            "uniform": f"{held}, and its directions are spread evenly, so uniform sampling works: it finds them "
+            f"with {sample}. MMF may still do better.",
+            "pivoted": f"{held}, but a few rows carry much of its directions: a uniform sample needs {sample}. "
+            "Use pivoted or leverage sampling, or MMF.",
+        }
+        words = [sentences[self.advice]]
+        if self.ill_defined:
+            words.append("Singular values r and r + 1 nearly coincide, so γ is ill-defined at this rank.")
+        if self.status == "sampled":
+            words.append(
+                "This is from a sample, which can miss coherence in other columns, and overshoots under noise."
+            )
+        elif not self.settled:
+            words.append("γ had not settled when the check ended, and may be far off.")
+        return " ".join(words)
 
 
 def coherence(
@@ -104,10 +158,13 @@ def coherence(
             if sizes[-1] > operand.shape[1]:
                 raise OptionError(f"-l can be at most {operand.shape[1]:,}, the number of columns")
             return _sampled(operand, rank, sizes, whole("--trials", trials, 1) or 1, rng, tell)
-        if isinstance(x, Kernel) and limit**2 > LARGEST_PASS:
-            if exact:
-                raise MMFError(f"--exact takes kernels of at most {LARGEST_PASS**0.5:,.0f} points; use -l")
-            return _sampled(operand, rank, [max(2 * RANK_CAP, 3 * int(rank or 0))], 1, rng, tell)
+        if isinstance(x, Kernel) and x.kind != "linear" and limit > PIVOTED_FROM:
+            if exact and limit**2 > LARGEST_PASS:
+                raise MMFError(f"--exact takes kernels of at most {LARGEST_PASS**0.5:,.0f} points; leave it out")
+            if not exact:
+                found = _pivoted(operand, x.diagonal(), rank, rng, tell)
+                if found.settled or limit**2 > LARGEST_PASS:
+                    return found
         operand.load_if_roomy()
         if operand.energy == 0:
             raise MMFError("the matrix is zero, so it has no singular vectors and no coherence")
@@ -138,14 +195,14 @@ def _sampled(
         require_finite_sample(sample)
         if exponent := safe_exponent(sample):
             np.ldexp(sample, -exponent, out=sample)
-        largest = _of_sample(sample, rank, x.precision)
+        largest = _of_sample(sample, rank, x.precision, x.shape[1])
         if largest and rank is None and largest.rank_rule != "all":
             rank = largest.rank  # estimates compare only at one rank
             results.append(largest)
         elif largest:
             results.append(replace(largest, rank_rule=results[0].rank_rule) if results else largest)
         for size in sizes:
-            found = largest if size == sizes[-1] else _of_sample(sample[:, :size], rank or "all", x.precision)
+            found = largest if size == sizes[-1] else _of_sample(sample[:, :size], rank or "all", x.precision, size)
             sweep[size].append(found.gamma if found else 0.0)
         del sample
     if not results:
@@ -153,7 +210,7 @@ def _sampled(
     return replace(sorted(results, key=lambda result: result.gamma)[(len(results) - 1) // 2], sweep=sweep)
 
 
-def _of_sample(sample: Floats, rank: Rank, precision: float) -> Coherence | None:
+def _of_sample(sample: Floats, rank: Rank, precision: float, columns: int) -> Coherence | None:
     """ESTIMATE-COHERENCE. With no rank, a sample that is plainly of low rank keeps all of it."""
     rows, size = sample.shape
 
@@ -169,18 +226,63 @@ def _of_sample(sample: Floats, rank: Rank, precision: float) -> Coherence | None
     values, vectors = right_singular(sample, needed)
     if values[0] == 0:
         return None
-    energy = float(values @ values)
+    energy, gram = float(values @ values), (vectors * values[: vectors.shape[1]] ** 2) @ vectors.T
     if rank is None and plainly_low_rank(values):
         values, rank = values[values > GRAM_REACH * values[0]], "all"
     values = values[: min(rows, numerical_rank(values, rows, precision))]
     count, rule = _chosen_rank(values, energy, rank)
     turn = vectors[:, :count] / values[:count]
     if values[count - 1] < 1e-3 * values[0]:  # dividing by small values spoils orthogonality; this restores it
-        gram = sum((left := block @ turn).T @ left for block in row_blocks(sample))
-        turn = turn @ np.linalg.inv(np.linalg.cholesky(gram)).T
+        overlaps = sum((left := block @ turn).T @ left for block in row_blocks(sample))
+        turn = turn @ np.linalg.inv(np.linalg.cholesky(overlaps)).T
     leverage = np.concatenate([np.square(block @ turn).sum(axis=1) for block in row_blocks(sample)])
     gap = _gap(values, count) if count < size else None
-    return Coherence(leverage, count, rule, size, "sampled", gap, float(values[:count] @ values[:count]) / energy)
+    held = float(values[:count] @ values[:count]) / energy
+    if size < columns:  # its own columns flatter a subspace about as much as other columns slight it
+        held = (held + _held_out_share(gram, count)) / 2
+    return Coherence(leverage, count, rule, size, "sampled", gap, min(1.0, held), settled=False)
+
+
+def _held_out_share(gram: Floats, count: int) -> float:
+    """The share of each column's energy that the leading `count` directions of the other columns hold."""
+    folds = np.arange(len(gram)) % FOLDS
+    captured = 0.0
+    for fold in range(min(FOLDS, len(gram)) if len(gram) > 1 else 0):
+        others = folds != fold
+        squares, vectors = np.linalg.eigh(gram[np.ix_(others, others)])
+        leading = np.flatnonzero(squares > GRAM_REACH**2 * squares[-1])[-count:]
+        overlaps = vectors[:, leading].T @ gram[np.ix_(others, ~others)]
+        captured += (np.square(overlaps).sum(axis=1) / squares[leading]).sum()
+    return captured / gram.trace()
+
+
+def _pivoted(
+    kernel: Operand, diagonal: Floats, rank: Rank, rng: np.random.Generator, tell: Callable[[str, float], None]
+) -> Coherence:
+    """Draw pivots until the scores stop moving, and no leading direction can still be hidden."""
+    result: Coherence | None = None
+    for factor in growing_factors(kernel, diagonal, rng):
+        before = result
+        count, rule = _chosen_rank(factor.values, factor.energy, rank)
+        count = min(count, len(factor.values))
+        leverage = np.concatenate(
+            [np.square(block @ factor.turn[:, :count]).sum(axis=1) for block in row_blocks(factor.rows.T)]
+        )
+        held = min(1.0, float(factor.values[:count] @ factor.values[:count]) / factor.energy)
+        result = Coherence(leverage, count, rule, len(diagonal), "checked", _gap(factor.values, count), held, 1)
+        steady = (
+            before is not None
+            and before.rank == count < len(factor.values)
+            and abs(before.leverage - leverage).max() <= STEADY_SCORES * result.gamma
+        )
+        nothing_hidden = factor.draws * factor.values[count - 1] >= UNLIKELY_TO_HIDE * factor.trace_left
+        if factor.trace_left == 0 or (steady and nothing_hidden):
+            return result
+        if factor.draws >= HOPELESS_DRAWS and held < HOPELESS_ENERGY:
+            break
+        tell("Checking against the whole diagonal", factor.draws / MOST_DRAWS)
+    assert result is not None
+    return replace(result, settled=False)
 
 
 def _of_vectors(x: Operand, left: Floats, values: Floats, rank: Rank, status: str) -> Coherence:

@@ -61,11 +61,14 @@ def compare_nystrom(
             for done, result in enumerate(referee.results_at(rank, trials, order), 1):
                 results.append(result)
                 tell("Comparing", (sum(ranks[:number]) + rank * done / 8) / sum(ranks))
-    return Contest(results, referee.left_out, [referee.coherence(rank) for rank in ranks], *_judged(results))
+    return Contest(
+        results, referee.left_out, [referee.coherence(rank) for rank in ranks], *_judged(results, intake.precision)
+    )
 
 
-def _judged(results: list[Result]) -> tuple[str, str, str]:
+def _judged(results: list[Result], precision: float) -> tuple[str, str, str]:
     """The winner at equal bytes, the winner at equal rank, and both in words."""
+    floor = max(ROUNDING, 16 * precision)
 
     def duel(method: str) -> tuple[str, str]:
         ours = {row.rank: row for row in results if row.method == method}
@@ -75,15 +78,16 @@ def _judged(results: list[Result]) -> tuple[str, str, str]:
         best = {
             rank: min((row for row in rivals if row.rank == rank), key=lambda row: row.relative_error) for rank in ours
         }
-        ratios = {
-            rank: max(ours[rank].relative_error, ROUNDING) / max(best[rank].relative_error, ROUNDING) for rank in ours
-        }
-        won, lost = ([str(rank) for rank, ratio in ratios.items() if ratio**sign > TIE] for sign in (-1, 1))
-        last = max(ours)
+        ratios = {rank: max(ours[rank].relative_error, floor) / max(best[rank].relative_error, floor) for rank in ours}
+        won, lost = ([rank for rank, ratio in ratios.items() if ratio**sign > TIE] for sign in (-1, 1))
+        last = max(won or lost or ours)
         mine, rival = ours[last].relative_error, best[last]
         figures = f"at rank {last}, errors of {mine:.3g} for MMF and {rival.relative_error:.3g} for {rival.method}"
         if won and lost:
-            return "mixed", f"MMF wins at rank {', '.join(won)} and Nyström at rank {', '.join(lost)}"
+            return (
+                "mixed",
+                f"MMF wins at rank {', '.join(map(str, won))} and Nyström at rank {', '.join(map(str, lost))}",
+            )
         if lost:
             return "nystrom", f"Nyström wins ({figures})"
         return ("mmf", f"MMF wins ({figures})") if won else ("tie", f"MMF and Nyström tie ({figures})")

@@ -21,7 +21,7 @@ def linkage_of(tree: Tree) -> Floats:
     children, _, sizes = add_up(tree.pairs, tree.weights, np.ones(n))
     volumes = add_up(tree.pairs, tree.weights, tree.degrees)[2]
     joins_linked = volumes[children].min(axis=1) > 0
-    steps = np.where(joins_linked, 1, 1 / max(1, np.count_nonzero(~joins_linked)))
+    steps = np.where(joins_linked, 1, 1 / max(1, int((~joins_linked).sum())))
     before = 1 + np.cumsum(steps[::-1])[::-1]
     heights = np.log2(before[:1] / np.append(before[1:], 1)[: n - 1])
     return np.column_stack([np.sort(children), heights, sizes[n:]])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mmfcli.analysis.distances import squared_distances
 from mmfcli.analysis.lazy import LazyMatrix
 from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array
 from mmfcli.engine.checks import as_float64, real_matrix, require_finite, safe_exponent, scaled
@@ -13,6 +14,8 @@ from mmfcli.errors import OptionError
 from mmfcli.options import KERNELS, one_of, whole
 
 BANDWIDTH_SAMPLE = 1000
+# Past this squared distance from the centre, in bandwidths, products of points cancel more than four digits.
+FAR = 2e4
 
 
 class Kernel(LazyMatrix):
@@ -38,25 +41,32 @@ class Kernel(LazyMatrix):
             x = x - np.median(x[:: 1 + len(x) // 256], axis=0) if isinstance(x, np.ndarray) else x
             exponent = safe_exponent(x)
             self.bandwidth = bandwidth or float(np.ldexp(_median_distance(scaled(x, -exponent)), exponent))
-            self.points = x / self.bandwidth
-            self._halves = (self.points * self.points) @ np.full(x.shape[1], 0.5)
+            # Dividing by a power of two is exact, so differences of far points keep all their digits.
+            mantissa, exponent = np.frexp(self.bandwidth)
+            self.points, self._rate = scaled(x, -int(exponent)), 0.5 / mantissa**2
+            with np.errstate(over="ignore"):
+                self._squares = (self.points * self.points) @ np.ones(x.shape[1])
 
     def block(self, rows: slice, columns: Ints | slice) -> Floats:
         left, right = self.points[rows], self.points[columns]
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.kind == "rbf" and isinstance(left, np.ndarray) and self._halves[rows].max() > 1e4:
-                from scipy.spatial.distance import cdist  # slower, but products of far points would cancel
+            if self.kind == "rbf" and 2 * self._rate * self._squares[rows].max() > FAR:
+                return np.exp(-self._rate * squared_distances(left, right))
+            if self.kind != "rbf":
+                return self._of_products(as_array(left @ right.T))
+            values = as_array(left @ (2 * self._rate * right.T))
+            values -= self._rate * self._squares[rows, None]
+            values -= self._rate * self._squares[columns]
+            return np.exp(np.minimum(values, 0, out=values), out=values)
 
-                return np.exp(-0.5 * cdist(left, right, "sqeuclidean"))
-            values = left @ right.T
-            values = as_array(values)
-            if self.kind == "polynomial":
-                return (values / left.shape[1] + 1) ** self.degree
-            if self.kind == "rbf":
-                values -= self._halves[rows, None]
-                values -= self._halves[columns]
-                np.exp(np.minimum(values, 0, out=values), out=values)
-            return values
+    def diagonal(self) -> Floats:
+        if self.kind == "rbf":
+            return np.ones(self.shape[0])
+        with np.errstate(over="ignore"):
+            return self._of_products((self.points * self.points) @ np.ones(self.points.shape[1]))
+
+    def _of_products(self, products: Floats) -> Floats:
+        return products if self.kind == "linear" else (products / self.points.shape[1] + 1) ** self.degree
 
     def toarray(self) -> Floats:
         """The whole matrix, exactly symmetric."""
@@ -80,9 +90,10 @@ def _median_distance(x: Matrix) -> float:
     n = x.shape[0]
     sample = x[np.sort(np.random.default_rng(0).choice(n, min(n, BANDWIDTH_SAMPLE), replace=False))]
     with blas_threads(1):
-        products = sample @ sample.T
-    products = as_array(products)
+        products = as_array(sample @ sample.T)
     sums = np.add.outer(products.diagonal(), products.diagonal())
     squares = sums - 2 * products
+    if np.median(squares) * FAR < np.median(sums):
+        squares, sums = squared_distances(sample, sample), np.zeros(1)
     distinct = squares[squares > 1e-14 * sums]
     return float(np.sqrt(np.median(distinct))) if len(distinct) else 1.0

@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from mmfcli.analysis.kernels import Kernel
 from mmfcli.analysis.operand import Operand, require_finite_sample
 from mmfcli.analysis.spectra import numerical_rank, orthonormal, right_singular
 from mmfcli.engine.arrays import Floats, Ints, as_array
 from mmfcli.engine.checks import require_square
 from mmfcli.engine.threads import blas_threads, each, workers
-from mmfcli.errors import OptionError
+from mmfcli.errors import MMFError, OptionError
 from mmfcli.options import whole
+
+# Entries that are mirrored within this share of the largest are symmetric.
+MIRRORED = 1e-3
+# Rounded entries make the approximation of a semidefinite matrix overshoot, but by less than this share.
+OVERSHOOT = 0.01
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,10 @@ class LowRank:
 
 
 def nystrom(a: Any, rank: int, seed: int = 0) -> LowRank:
-    """`C W⁺ Cᵀ` from uniformly sampled columns C, of a symmetric matrix or a `Kernel`; no other entry is read.
+    """`C W⁺ Cᵀ` from uniformly sampled columns C, of a positive semidefinite matrix or a `Kernel`.
+
+    Only those columns, the same rows and the diagonal are read. If they show that the matrix is not
+    symmetric or not semidefinite, where the result could be far worse than none, it is refused.
 
     >>> factor = nystrom(np.ones((6, 6)), 2)
     >>> np.allclose(factor.left @ factor.left.T, 1)
@@ -42,8 +51,25 @@ def nystrom(a: Any, rank: int, seed: int = 0) -> LowRank:
     if (whole("the rank", rank, 1) or 1) > operand.shape[0]:
         raise OptionError(f"the rank can be at most {operand.shape[0]:,}, the number of rows")
     with workers(None if operand.shape[0] * rank > 2**20 else 1), blas_threads(1):
-        return from_columns(
-            operand, uniform(operand.shape[0], rank, np.random.default_rng(whole("--seed", seed, 0))), definite=True
+        which = uniform(operand.shape[0], rank, np.random.default_rng(whole("--seed", seed, 0)))
+        factor = from_columns(operand, which, definite=True)
+    if not isinstance(a, Kernel):
+        _require_semidefinite(operand, which, factor)
+    return factor
+
+
+def _require_semidefinite(a: Operand, which: Ints, factor: LowRank) -> None:
+    """What Nyström leaves of a semidefinite matrix is semidefinite too, and zero in the sampled columns."""
+    columns, diagonal = a.columns(which), a.matrix.diagonal()
+    slack = MIRRORED * abs(columns).max()
+    if abs(columns.T - as_array(a.matrix[which])).max() > slack:
+        raise MMFError("the matrix is not symmetric, and Nyström needs a positive semidefinite one")
+    left_over = diagonal - np.einsum("ij,ij->i", factor.left, factor.left)
+    missed = abs(columns - factor.left @ factor.left[which].T).max()
+    if left_over.min() < -slack - OVERSHOOT * diagonal.max() or missed > slack + OVERSHOOT * diagonal.max():
+        raise MMFError(
+            "the matrix has negative eigenvalues, and Nyström needs a positive semidefinite one; "
+            "MMF takes any symmetric matrix"
         )
 
 
@@ -66,7 +92,11 @@ def from_columns(a: Operand, which: Ints, definite: bool) -> LowRank:
     require_finite_sample(columns[which])
     values, vectors = np.linalg.eigh(columns[which])
     order = np.argsort(-abs(values))
-    order = order[abs(values[order]) > 2 * a.precision * abs(np.hypot.reduce(values))]
+    noise = 2 * a.precision * abs(np.hypot.reduce(values))
+    if definite:  # a negative eigenvalue then shows how far the entries were rounded
+        order = order[values[order] > max(noise, -2 * values[0])]
+    else:
+        order = order[abs(values[order]) > noise]
     turn, factor, signs = (
         vectors[:, order] / np.sqrt(abs(values[order])),
         columns[:, : len(order)],

@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli import memory
+from mmfcli.analysis.kernels import Kernel
 from mmfcli.analysis.lazy import BLOCK, LazyMatrix
 from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array, strips
-from mmfcli.engine.checks import as_float64, precision_of, real_matrix, require_finite, safe_exponent
+from mmfcli.engine.checks import as_float64, precision_of, real_matrix, require_finite, safe_exponent, scaled
 from mmfcli.engine.threads import blas_threads, each
 from mmfcli.errors import MMFError
 
@@ -24,6 +25,10 @@ class Operand:
         self.precision = precision_of(self.matrix.dtype)
         self.sparse = sp.issparse(self.matrix)
         self._unit = 1.0
+        # The linear kernel X Xᵀ is multiplied through its points, which are scaled once and for all.
+        self._points = None
+        if isinstance(matrix, Kernel) and matrix.kind == "linear":
+            self._points = scaled(matrix.points, -safe_exponent(matrix.points))
 
     def _block(self, rows: slice, columns: Ints | slice) -> Any:
         if isinstance(self.matrix, LazyMatrix):
@@ -59,6 +64,8 @@ class Operand:
 
     def load_if_roomy(self) -> None:
         """Several passes are quicker over memory than over a file or a formula."""
+        if self._points is not None:
+            return
         if isinstance(self.matrix, LazyMatrix) and memory.fits(24 * self.shape[0] * self.shape[1]):
             self.matrix = self.matrix.toarray()
         if self.sparse or (
@@ -71,6 +78,11 @@ class Operand:
     @cached_property
     def energy(self) -> float:
         """The squared Frobenius norm. Ask for it first: it checks the entries, and rescales extreme ones."""
+        if (x := self._points) is not None:
+            x = x if x.shape[0] < x.shape[1] else x.T  # X Xᵀ and Xᵀ X have one norm
+            x = sp.csr_array(x) if sp.issparse(x) else x
+            products = (x[rows] @ x.T for rows in strips(x.shape[0], 4 * BLOCK // x.shape[0]))
+            return float(sum((product * product).sum() for product in products))
 
         def parts() -> Iterator[Floats]:
             return iter([self.matrix.data * self._unit]) if self.sparse else (block for _, block in self.blocks())
@@ -93,6 +105,8 @@ class Operand:
         return self.sparse or (isinstance(self.matrix, np.ndarray) and self.matrix.dtype == np.float64)
 
     def times(self, x: Floats) -> Floats:
+        if self._points is not None:
+            return self._points @ (self._points.T @ x)
         if self.sparse:
             return _sparse_product(self.matrix, x * self._unit)
         if self._whole:
@@ -100,6 +114,8 @@ class Operand:
         return np.concatenate([block @ x for _, block in self.blocks()])
 
     def transposed_times(self, y: Floats) -> Floats:
+        if self._points is not None:
+            return self.times(y)
         if self.sparse:
             return _sparse_product(self._by_column.T, y * self._unit)
         if self._whole:

@@ -14,7 +14,14 @@ from mmfcli.analysis import nystrom
 from mmfcli.analysis.coherence import NARROW_GAP
 from mmfcli.analysis.nystrom import LowRank
 from mmfcli.analysis.operand import Operand
-from mmfcli.analysis.spectra import Triplets, extreme_eigenvalues, improving_triplets, sparse_triplets, with_spares
+from mmfcli.analysis.spectra import (
+    Triplets,
+    extreme_eigenvalues,
+    improving_triplets,
+    numerical_rank,
+    sparse_triplets,
+    with_spares,
+)
 from mmfcli.engine import storage
 from mmfcli.engine.arrays import Floats
 from mmfcli.engine.factorization import Factorization
@@ -55,8 +62,9 @@ def _timed(build: Callable[[], Built]) -> tuple[Built, float]:
 class Referee:
     def __init__(self, intake: Intake, largest_rank: int, rng: np.random.Generator) -> None:
         self.intake, self.a, self.rng, self.n = intake, Operand(intake.matrix), rng, intake.n
-        self.a.precision, self.diagonal = intake.precision, intake.matrix.diagonal()
+        # The best approximation of the matrix as given spends its rank on rounding too, if nothing else is left.
         (self.top, self.converged), self.top_seconds = _timed(lambda: self._leading(largest_rank + 1))
+        self.a.precision, self.diagonal = intake.precision, intake.matrix.diagonal()
         self.norm = float(self.top.values[0])
         self.left_out: dict[str, str] = {}
         quotients = np.einsum("ij,ij->j", self.top.left, self.top.right) * self.top.values
@@ -85,7 +93,8 @@ class Referee:
         return found, done < PASSES
 
     def coherence(self, rank: int) -> dict[str, Any]:
-        values, count = self.top.values, min(rank, len(self.top.values))
+        values = self.top.values[: numerical_rank(self.top.values, self.n, self.intake.precision)]
+        count = min(rank, len(values))
         gamma = min(1.0, float(np.square(self.top.left[:, :count]).sum(axis=1).max()))
         narrow = count < len(values) and values[count] > (1 - NARROW_GAP) * values[count - 1]
         return {
@@ -105,7 +114,7 @@ class Referee:
             )
         else:
             self.left_out["mmf-equal-bytes"] = f"at rank {rank}, a Nyström factor is smaller than MMF's diagonal"
-        leading = self.top.left[:, :rank]
+        leading, least = self.top.left[:, :rank], np.inf
         builders: dict[str, Callable[[], LowRank]] = {
             "nystrom-uniform": lambda: nystrom.from_columns(a, nystrom.uniform(n, rank, rng), self.definite),
             "nystrom-leverage": lambda: nystrom.from_columns(a, nystrom.by_leverage(leading, rank, rng), self.definite),
@@ -115,10 +124,11 @@ class Referee:
         for method, build in builders.items():
             if method not in self.left_out:
                 size = factor_bytes * (2 if method == "column-sampling" else 1)
-                yield self._of_trials(
-                    method, rank, size, build, trials, self.top_seconds * (method == "nystrom-leverage")
-                )
+                setup = self.top_seconds if method == "nystrom-leverage" else 0.0
+                yield (result := self._of_trials(method, rank, size, build, trials, setup))
+                least = min(least, result.error_spread[0])
         error, exact = self._frobenius(LowRank(leading, self.top.values[:rank], self.top.right[:, :rank]))
+        error = min(error, least)  # they all have this rank, and one may be ahead by rounding
         spectral = self.top.values[rank] / self.norm if rank < len(self.top.values) else 0.0
         doubts = ["relative_error", "spectral_error"] * (not (self.converged and exact))
         yield _summarized("best-rank", rank, factor_bytes, [error], [spectral], [self.top_seconds], doubts)

@@ -9,8 +9,13 @@ from mmfcli.cli.session import Report, Session
 from mmfcli.cli.vectors import read_vectors, write_vectors
 from mmfcli.errors import OptionError
 
-SHIFTED = ("multiply", "solve", "sqrt", "inverse-sqrt")
+POWERS = {"multiply": 1.0, "solve": -1.0, "sqrt": 0.5, "inverse-sqrt": -0.5}
+SHIFTED = tuple(POWERS)
 OPERATIONS = (*SHIFTED, "transform", "inverse-transform", "compress")
+NO_BOUND = (
+    "This is the approximation's result, and may be nothing like the matrix's: the error bound is over 100%. "
+    "Factorize with a smaller --tol; for a system, `mmf solve` uses the matrix itself."
+)
 
 
 @click.command()
@@ -82,6 +87,9 @@ def apply(
         else:
             result = getattr(factors, op.replace("-", "_"))(x, *[shift] * (op in SHIFTED))
     write_vectors(session, output, kind, result, factors.nodes)
+    if op in POWERS:
+        bound = factors.error_bound(POWERS[op], x, result, shift)
+        report |= {"of": "approximation", "error_bound": bound, "notes": [] if bound < 1 else [NO_BOUND]}
     session.finish(report | {"output": output}, _show)
 
 
@@ -94,7 +102,14 @@ def _show(report: Report) -> list[Any]:
             {
                 "Coefficients kept": report.get("coefficients"),
                 "Relative error": report.get("relative_error"),
+                "Result": report.get("of") and _distance(report["error_bound"]),
                 "Wrote": written,
             }
         )
     ]
+
+
+def _distance(bound: float | None) -> str:
+    if bound is None or bound >= 1:
+        return "of the approximation, with no useful bound on its distance from the matrix's"
+    return f"of the approximation, within {100 * bound:.2g}% of the matrix's"

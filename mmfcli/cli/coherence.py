@@ -1,6 +1,6 @@
 """`mmf coherence`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -8,9 +8,6 @@ from mmfcli.cli import shared
 from mmfcli.cli.inputs import InputOptions
 from mmfcli.cli.session import Report, Session
 from mmfcli.errors import OptionError
-
-if TYPE_CHECKING:
-    from mmfcli.analysis.coherence import Coherence
 
 TOP_ROWS = 10
 RULES = {
@@ -89,7 +86,8 @@ def coherence(
             }
             for size, values in found.sweep.items()
         ],
-        "meaning": _meaning(found, n),
+        "advice": found.advice,
+        "meaning": found.meaning,
         "input": contents.about,
     }
     if scores:
@@ -105,41 +103,6 @@ def coherence(
     session.finish(report, _show)
 
 
-def _meaning(found: "Coherence", n: int) -> str:
-    """A uniform sample needs about μ0 · r · ln r rows or columns to meet every leading direction."""
-    from math import ceil, log
-
-    needed = ceil(found.mu0 * found.rank * max(1, log(found.rank)))
-    if found.gamma > 0.5 and found.mu0 > 3:
-        words = (
-            "High coherence: a few rows carry whole directions, and a uniform sample will miss them. "
-            "Use MMF, or pivoted or leverage sampling."
-        )
-    elif found.mu0 <= 5:
-        words = (
-            "Low coherence: the leading directions are spread evenly, so uniform sampling works, and about "
-            f"{min(needed, n):,} columns find them all. MMF may still do better; `mmf compare-nystrom` tells."
-        )
-    else:
-        size = f"about {needed:,} of the {n:,} rows" if needed < n else "nearly every row"
-        words = (
-            f"Middling coherence: a uniform sample needs {size} to find all {found.rank} directions; "
-            "pivoted or leverage sampling needs fewer."
-        )
-    if found.energy < 0.9:
-        words += (
-            f" Rank {found.rank} holds only {100 * found.energy:.2g}% of the energy, "
-            "so no approximation of that rank is close; try MMF."
-        )
-    if found.ill_defined:
-        words += " Singular values r and r + 1 nearly coincide, so γ is ill-defined at this rank."
-    if not found.settled:
-        words += " The figure had not settled when the passes ran out."
-    if found.status == "sampled":
-        words += " This is from a sample, which can miss coherence in other columns, and overshoots under noise."
-    return words
-
-
 def _show(report: Report) -> list[Any]:
     from rich.text import Text
 
@@ -147,7 +110,7 @@ def _show(report: Report) -> list[Any]:
 
     how = {
         "sampled": f"sampled from {report['columns']:,} columns",
-        "checked": f"checked against all {report['columns']:,} columns in {report['passes']} passes",
+        "checked": f"checked against all {report['columns']:,} columns",
         "exact": "exact",
     }
     overview = {
@@ -155,6 +118,8 @@ def _show(report: Report) -> list[Any]:
         "Coherence γ": f"{report['gamma']:.4g} ({how[report['status']]})",
         "μ0": f"{report['mu0']:.4g}, between 1 and {report['n'] / report['rank']:.4g}",
         "Rank": f"{report['rank']} ({RULES[report['rank_rule']]})",
+        "Energy held": f"{100 * report['energy']:.4g}%",
+        "Advice": report["advice"],
         "Spectral gap": report["gap"] and f"{100 * report['gap']:.3g}%",
     }
     parts = [

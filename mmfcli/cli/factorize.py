@@ -8,8 +8,8 @@ from mmfcli.cli import shared
 from mmfcli.cli.inputs import InputOptions
 from mmfcli.cli.session import Report, Session
 from mmfcli.cli.shared import POSITIVE
-from mmfcli.cli.summary import show_summary, summary
-from mmfcli.options import METHODS, OBJECTIVES, SEARCHES, Options
+from mmfcli.cli.summary import notes_on, show_summary, summary
+from mmfcli.options import KERNELS, METHODS, OBJECTIVES, SEARCHES, Options
 
 
 @click.command()
@@ -70,7 +70,11 @@ def factorize(
         del intake
         contents.matrix = None
     session.writing(output)
-    report = summary(factors, save(factors, output)) | {"input": contents.about, "output": output}
+    file_bytes = save(factors, output)
+    report = summary(factors, file_bytes) | {"input": contents.about, "output": output}
+    input_bytes = 8 * factors.n**2 if taking.derive in KERNELS else source.size
+    report |= {"input_bytes": input_bytes, "notes": notes_on(factors, file_bytes, input_bytes)}
+    report["worst_on_diagonal"] = factors.worst_on_diagonal and factors.worst_on_diagonal._asdict()
     if plot:
         from mmfcli.cli.plots import plot_factorization
 

@@ -42,7 +42,8 @@ def info(session: Session, file: str, logdet: bool, shift: float, taking: InputO
         report |= {"has_node_ids": factors.nodes is not None, "options": factors.options}
         session.progress("Finding the determinant")
         sign, size = factors.slogdet(shift) if logdet or factors.core_size <= QUICK_DETERMINANT else (None, None)
-        session.finish(report | {"logdet": size, "determinant_sign": sign, "shift": shift}, _show_factors)
+        report |= {"logdet": size, "determinant_sign": sign, "shift": shift, "logdet_of": "approximation"}
+        session.finish(report | {"logdet_bound": factors.logdet_bound(shift) if sign else None}, _show_factors)
         return
     contents = taking.contents(source)
     description = describe(contents.matrix, session.stage("Measuring"))
@@ -55,6 +56,11 @@ def _show_factors(report: Report) -> list[Any]:
     sign = report["determinant_sign"]
     words = {None: "not found; --logdet does", 0: "none: the approximation is singular"}
     logdet = words.get(sign) or f"{report['logdet']:.8g}" + " (the determinant is negative)" * (sign < 0)
+    if sign:
+        bound = report["logdet_bound"]
+        logdet += " of the approximation; the matrix's " + (
+            "may be far off" if bound is None else f"is within {bound:.2g}"
+        )
     return show_summary(
         report, {"Factor file": f"{report['file']} (format version {report['version']})"}, {"Log |det|": logdet}
     )

@@ -16,6 +16,7 @@ from mmfcli import memory
 from mmfcli.engine import storage
 from mmfcli.engine.arrays import Floats, Ints, Matrix, as_array
 from mmfcli.engine.checks import real_vectors
+from mmfcli.engine.diagonal import DiagonalError, worst_on_diagonal
 from mmfcli.engine.expanded import Expanded
 from mmfcli.engine.rotations import Rotations
 from mmfcli.engine.smooth import Tree
@@ -62,6 +63,7 @@ class Factorization(LinearOperator):
     precision: float = 2.0**-52  # of the input's entries
     nodes: NDArray[Any] | None = None  # each row's id, if the input had ids
     tree: Tree | None = None  # with the smooth objective, the merges up to the root
+    input_diagonal: Floats | None = None  # of A; the factor file does not hold it
 
     def __post_init__(self) -> None:
         super().__init__(np.dtype(np.float64), (self.n, self.n))
@@ -91,6 +93,11 @@ class Factorization(LinearOperator):
     def relative_error(self) -> float:
         """`‖A − QᵀHQ‖ / ‖A‖` in the Frobenius norm, exactly."""
         return float(self.level_errors[-1]) if self.levels else 0.0
+
+    @cached_property
+    def worst_on_diagonal(self) -> DiagonalError | None:
+        """The largest relative error on A's diagonal, if that is positive. None for factors from a file."""
+        return None if self.input_diagonal is None else worst_on_diagonal(self, self.input_diagonal)
 
     @property
     def per_level(self) -> list[Level]:
@@ -163,6 +170,34 @@ class Factorization(LinearOperator):
         if sign <= 0:
             raise MMFError(f"the determinant is {'negative' if sign else 'zero'}; use a shift, or `slogdet`")
         return size
+
+    def error_bound(self, power: float, x: ArrayLike, result: Floats, shift: float = 0.0) -> float:
+        """How far `result`, which is `(F + shift · I)^power x`, can be from the same with A, relative to its size.
+
+        `power` is 1, −1, ½ or −½. The bound is infinite where A may be singular. For columns, it is the worst.
+        """
+        error = self.relative_error * self.norm  # no less than the spectral norm of A − F
+        lengths, result_lengths = (np.hypot.reduce(as_array(v).reshape(self.n, -1), dtype=float) for v in (x, result))
+        if error == 0 or not lengths.any():
+            return 0.0
+        with np.errstate(divide="ignore"):
+            shrinking = float((lengths[lengths > 0] / result_lengths[lengths > 0]).max())
+        if power == 1:
+            return error * shrinking
+        least = self._spectrum.least_size(shift)
+        if least <= error:
+            return error**0.5 * shrinking if power > 0 else np.inf
+        if power == -1:
+            return error / (least - error)
+        return abs(least**power - (least - error) ** power) * shrinking  # these powers are monotone for matrices
+
+    def logdet_bound(self, shift: float = 0.0) -> float:
+        """How far `slogdet(shift)` can be from that of A. Infinite where A may be singular."""
+        error = self.relative_error * self.norm
+        if error == 0:
+            return 0.0
+        least = self._spectrum.least_size(shift)
+        return self.n**0.5 * error / (least - error) if least > error else np.inf
 
     @cached_property
     def _spectrum(self) -> Spectrum:

@@ -155,4 +155,5 @@ def _result(intake: Intake, run: Run, options: dict[str, Any], stopped_by: str) 
         fingerprint=intake.fingerprint,
         precision=intake.precision,
         tree=run.tree,
+        input_diagonal=np.ldexp(intake.matrix.diagonal(), intake.exponent),
     )

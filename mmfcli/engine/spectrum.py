@@ -16,6 +16,7 @@ from mmfcli.errors import MMFError, OptionError
 ZERO = 1e-14
 # A sparse core is diagonalized up to the first size, and only for square roots up to the second.
 QUICK_CORE, LARGEST_CORE = 1000, 10_000
+LEAST_SIZE_TOL = 0.01
 
 
 class Spectrum:
@@ -87,6 +88,19 @@ class Spectrum:
             return weights, lu.solve
         vectors = self._eigen[1]
         return weights, lambda x: vectors @ (on_core * (x.T @ vectors)).T
+
+    def least_size(self, shift: float) -> float:
+        """The least absolute value among the eigenvalues of `H + shift`."""
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
+        if not self._by_elimination():
+            return float(abs(self._shifted(shift, self._eigen[0] + shift)).min())
+        if not (lu := self._pivots(shift)[0]):
+            return 0.0
+        inverse = LinearOperator(self.core.shape, lu.solve, dtype=float)
+        start = np.random.default_rng(0).standard_normal(self.core.shape[0])
+        largest = abs(eigsh(inverse, 1, v0=start, tol=LEAST_SIZE_TOL, return_eigenvectors=False))
+        return float(abs(self._shifted(shift, (1 - LEAST_SIZE_TOL) / largest)).min())
 
     def slogdet(self, shift: float) -> tuple[float, float]:
         _require_finite(shift)
