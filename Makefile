@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint bench figures docs samples clean
+.PHONY: demo test bounds lint bench figures docs samples clean
 
 demo: .venv/installed
 	@mkdir -p build
@@ -10,6 +10,11 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+# Compiled code checks no bounds, so the tests that run in this process are run once more with checks.
+bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(CURDIR)/build/checked \
+		$(BIN)/pytest --ignore tests/test_processes.py --ignore tests/test_docs.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

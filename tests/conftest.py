@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
@@ -36,3 +37,9 @@ class Commands:
 def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Commands()
+
+
+@pytest.fixture
+def rng():
+    """A fresh generator, so that no test's data depend on which others ran."""
+    return np.random.default_rng(0)

@@ -150,7 +150,14 @@ def test_labels_that_do_not_fit_are_refused(cli, text, cause):
 
 
 def test_a_star_is_one_cluster():
-    assert cluster(star(2000)).modularity > -1e-3
+    assert cluster(star(2000)).sizes.tolist() == [2000]
+
+
+@pytest.mark.parametrize("count", [None, 6])
+def test_threads_do_not_change_the_clusters(count):
+    a = gallery.hubs(30_000)
+    one, five = (cluster(a, count, threads=threads) for threads in (1, 5))
+    np.testing.assert_equal((one.labels, one.linkage), (five.labels, five.linkage))
 
 
 @pytest.mark.parametrize("from_factors", [False, True])

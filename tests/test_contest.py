@@ -101,7 +101,12 @@ def test_nystrom_checks_its_input_and_takes_any_scale():
     for a, rank in ((np.eye(4), 9), (np.eye(4), 0), (np.ones((9, 5)), 2), (np.full((4, 4), np.nan), 2)):
         with pytest.raises(mmfcli.MMFError):
             mmfcli.nystrom(a, rank)
-    assert compare_nystrom(Kernel(gallery.points(50)[0]), np.array([5, 10]), trials=1).winner
+
+
+def test_a_kernel_is_compared_as_its_matrix_is():
+    points = Kernel(gallery.points(50)[0])
+    lazy, formed = (compare_nystrom(a, np.array([5, 10]), trials=1) for a in (points, points.toarray()))
+    assert [row.relative_error for row in lazy.results] == [row.relative_error for row in formed.results]
 
 
 @pytest.mark.parametrize(

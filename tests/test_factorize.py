@@ -127,13 +127,23 @@ def test_storage_does_not_change_the_factors():
             assert factorize(same).fingerprint == expected.fingerprint
 
 
-def test_the_input_is_left_alone():
-    a = kernel(40) + 1e-12 * np.eye(40, k=1)
-    unsorted = sp.csr_array(([1.0, 2, 1, 1, 5], [1, 0, 0, 1, 1], [0, 2, 5]), (2, 2))
-    before = a.copy(), unsorted.indices.copy()
-    factorize(a, method="jacobi")
-    assert factorize(unsorted, core=2).toarray().tolist() == [[2, 1], [1, 6]]
-    np.testing.assert_equal((a, unsorted.indices), before)
+@pytest.mark.parametrize("options", [{"sizes": [290, 280, 270]}, {"method": "jacobi"}, {"core": 300}, {"refine": 1}])
+@pytest.mark.parametrize("skew", [0, 1e-12])
+def test_a_dense_input_is_left_alone(options, skew):
+    """Levels that retire few rows overwrite the matrix that they are given, if it is the engine's own."""
+    a = kernel(300) + skew * np.eye(300, k=1)
+    before = a.copy()
+    assert not np.shares_memory(factorize(a, **options).core, a)
+    np.testing.assert_equal(a, before)
+
+
+def test_a_sparse_input_is_left_alone():
+    grid = sp.coo_array(gallery.grid(100))
+    indptr = 2 * np.searchsorted(grid.row, np.arange(101))
+    a = sp.csr_array((np.repeat(grid.data / 2, 2), np.repeat(grid.col, 2), indptr))  # each entry is listed twice
+    before = a.data.copy(), a.indices.copy()
+    assert_is_mmf(gallery.grid(100), factorize(a, core=5))
+    np.testing.assert_equal((a.data, a.indices), before)
 
 
 def test_pairs_are_disjoint_within_a_level_and_add_no_entries():

@@ -1,5 +1,7 @@
 """Computing with a factorization."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -10,15 +12,14 @@ from sklearn.linear_model import Lasso
 
 from mmfcli import MMFError, factorize, gallery
 from mmfcli.analysis.graphs import graph_operator
-from mmfcli.engine import spectrum
+from mmfcli.engine import basis, spectrum
 from tests.support import kernel, matrices, path, random_symmetric, reference_q
-
-rng = np.random.default_rng(0)
 
 
 @given(a=matrices, order=st.sampled_from([2, 5, 24]), shape=st.sampled_from([(), (1,), (3,), (70,)]))
 @settings(max_examples=50)
 def test_products_against_dense_matrices(a, order, shape):
+    rng = np.random.default_rng(0)
     factors = factorize(a, core=3, order=order)
     q, x = reference_q(factors), np.asfortranarray(rng.standard_normal((factors.n, *shape)))
     np.testing.assert_allclose(factors.basis().toarray(), q, atol=1e-13)
@@ -28,15 +29,18 @@ def test_products_against_dense_matrices(a, order, shape):
     np.testing.assert_allclose(x.T @ factors, (factors @ x).T, atol=1e-11)
 
 
-def test_one_vector_goes_through_multiplied_out_blocks_to_the_same_result():
+def test_one_vector_goes_through_multiplied_out_blocks_to_the_same_result(rng):
     factors, x = factorize(kernel(700)), rng.standard_normal((700, 2))
     assert len(factors._expanded.matrices)
     np.testing.assert_allclose(factors @ x[:, 0], (factors @ x)[:, 0], atol=1e-11)
 
 
-def test_a_large_basis_outgrows_its_first_pool():
+def test_a_large_basis_outgrows_its_first_pool(rng, monkeypatch):
     factors, x = factorize(gallery.grid(10_000), core=10, order=4), rng.standard_normal(10_000)
+    fill = Mock(wraps=basis.reflect_sparse_rows)
+    monkeypatch.setattr(basis, "reflect_sparse_rows", fill)
     np.testing.assert_allclose(factors.basis() @ x, factors.transform(x), atol=1e-11)
+    assert fill.call_count > 1
 
 
 def test_complex_and_integer_vectors():
@@ -60,7 +64,7 @@ def test_it_prints_as_a_table():
 
 
 @pytest.mark.parametrize("shift", [0, 0.7])
-def test_functions_of_a_definite_approximation(shift):
+def test_functions_of_a_definite_approximation(shift, rng):
     factors, x = factorize(gallery.grid(81), core=9, order=4), rng.standard_normal((81, 2))
     shifted = factors.toarray() + shift * np.eye(81)
     np.testing.assert_allclose(factors.solve(x, shift), np.linalg.solve(shifted, x))
@@ -71,7 +75,7 @@ def test_functions_of_a_definite_approximation(shift):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("quick_core", [1000, 5], ids=["diagonalized", "eliminated"])
-def test_an_indefinite_approximation_solves_but_has_no_root(seed, quick_core, monkeypatch):
+def test_an_indefinite_approximation_solves_but_has_no_root(seed, quick_core, monkeypatch, rng):
     monkeypatch.setattr(spectrum, "QUICK_CORE", quick_core)
     factors, x = factorize(random_symmetric(60, 0.15, seed), core=40), rng.standard_normal(60)
     shifted = factors.toarray() + 0.1 * np.eye(60)
@@ -91,7 +95,7 @@ def test_a_singular_approximation_has_a_root_but_no_inverse(a):
             operation(x)
 
 
-def test_keeping_the_largest_coefficients():
+def test_keeping_the_largest_coefficients(rng):
     factors, x = factorize(path(64), objective="smooth"), rng.standard_normal((64, 3))
     compressed = factors.compress(x, keep=5)
     assert (np.count_nonzero(compressed.coefficients, axis=0) == 5).all()
@@ -101,7 +105,7 @@ def test_keeping_the_largest_coefficients():
     assert factors.compress(x, keep=100).relative_error == 0
 
 
-def test_soft_thresholding_is_the_lasso():
+def test_soft_thresholding_is_the_lasso(rng):
     factors, x = factorize(path(64), objective="smooth"), rng.standard_normal(64)
     lasso = Lasso(alpha=0.5 / 64, fit_intercept=False).fit(factors.basis().T.toarray(), x)
     np.testing.assert_allclose(factors.compress(x, soft=0.5).coefficients, lasso.coef_, atol=1e-10)
@@ -114,7 +118,7 @@ def test_a_large_singular_core_is_found_singular():
         factors.solve(np.ones(3600))
 
 
-def test_square_roots_respect_the_inputs_precision():
+def test_square_roots_respect_the_inputs_precision(rng):
     x = rng.standard_normal((200, 3))
     factors, b = factorize((x @ x.T).astype(np.float32)), np.ones(200)
     np.testing.assert_allclose(factors.sqrt(factors.sqrt(b)), factors @ b, atol=1e-4)

@@ -16,10 +16,10 @@ from mmfcli.analysis.graphs import graph_operator
 from mmfcli.analysis.relaxation import Relaxation
 from tests.support import KARATE, Plate, dense, kernel, path, random_symmetric, star
 
-rng = np.random.default_rng(0)
+_rng = np.random.default_rng(0)
 GRID = gallery.grid(400)
-SIGNS = sp.diags_array(rng.choice([-1.0, 1.0], 400) * 10 ** rng.uniform(-2, 2, 400))
-CONSTRAINTS = sp.random_array((60, 400), density=0.02, rng=rng) + sp.eye_array(60, 400)
+SIGNS = sp.diags_array(_rng.choice([-1.0, 1.0], 400) * 10 ** _rng.uniform(-2, 2, 400))
+CONSTRAINTS = sp.random_array((60, 400), density=0.02, rng=_rng) + sp.eye_array(60, 400)
 GRAPH = sp.csr_array(sp.block_diag([gallery.hubs(200), path(100), star(80), sp.csr_array((3, 3))]))
 DEFINITE = {
     "grid": GRID,
@@ -40,7 +40,7 @@ INDEFINITE = {
 }
 
 
-def test_relaxation_against_triangular_solves():
+def test_relaxation_against_triangular_solves(rng):
     a, b, x = dense(GRID), *rng.standard_normal((2, 400))
     relaxation = Relaxation(GRID, 1 / GRID.diagonal())
 
@@ -66,7 +66,7 @@ def test_the_cycle_is_symmetric_and_semidefinite(name):
 
 
 @pytest.mark.parametrize("name", DEFINITE | INDEFINITE)
-def test_the_residual_is_the_true_one(name):
+def test_the_residual_is_the_true_one(name, rng):
     a = (DEFINITE | INDEFINITE)[name]
     b = a @ rng.standard_normal((a.shape[0], 2))
     solution, scale = solve(a, b, tol=1e-9), abs(b).max()
@@ -77,10 +77,12 @@ def test_the_residual_is_the_true_one(name):
 
 
 def test_iterations_hardly_grow_with_the_grid():
-    for n in (2500, 90_000):
+    def iterations(n):
         a, steps = gallery.grid(n), []
         assert cg(a, np.ones(n), rtol=1e-8, M=preconditioner(a), callback=steps.append)[1] == 0
-        assert len(steps) < 30
+        return len(steps)
+
+    assert iterations(90_000) < 2 * iterations(2500)  # without multigrid it would be six times
 
 
 def test_a_negative_definite_system_uses_conjugate_gradients():
@@ -89,7 +91,7 @@ def test_a_negative_definite_system_uses_conjugate_gradients():
     np.testing.assert_allclose(solution.x, np.linalg.solve(-dense(GRID), np.ones(400)), rtol=1e-6)
 
 
-def test_a_laplacian_gets_the_least_norm_solution_or_a_reason():
+def test_a_laplacian_gets_the_least_norm_solution_or_a_reason(rng):
     a = DEFINITE["laplacian"]
     b = a @ rng.standard_normal(a.shape[0])
     np.testing.assert_allclose(solve(a, b, tol=1e-12).x, np.linalg.pinv(dense(a), hermitian=True) @ b, atol=1e-8)
@@ -223,3 +225,10 @@ def test_a_lone_triangle_is_solved_only_as_the_user_says(cli):
     np.testing.assert_allclose(sp.tril(GRID) @ np.load("x.npy"), 1, atol=1e-6)
     assert cli("solve", "a.npz", "b.npy", "-o", "x.npy", "--symmetrize")["input"]["symmetrized"] == "mirrored"
     np.testing.assert_allclose(GRID @ np.load("x.npy"), 1, atol=1e-6)
+
+
+def test_threads_do_not_change_the_solution():
+    a = gallery.grid(40_000)
+    one, five = (solve(a, np.ones(40_000), threads=threads) for threads in (1, 5))
+    np.testing.assert_allclose(one.x, five.x, rtol=1e-9)
+    assert one.iterations == five.iterations

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import mmfcli
 from mmfcli import MMFError
 from mmfcli.formats import numbers
-from tests.support import dense, path
+from tests.support import dense, path, random_symmetric
 
 A = np.array([[2, 150, 0], [150, 0, -0.5], [0, -0.5, 9]])
 BANNER = "%%MatrixMarket matrix coordinate real symmetric\n"
@@ -282,3 +282,10 @@ def test_fuzzed_text_is_read_or_refused_with_a_reason(read, text, edits, kind):
 def test_a_square_table_is_not_cut_down_to_two_columns(read):
     with pytest.raises(MMFError, match="square matrix"):
         read("0 1 1 0\n1 0 1 0\n1 1 0 1\n0 0 1 0\n", unweighted=True)
+
+
+def test_threads_do_not_change_what_is_read(cli, monkeypatch):
+    monkeypatch.setattr(numbers, "CHUNK", 1000)
+    scipy.io.mmwrite("a.mtx", random_symmetric(200, 0.2))
+    one, five = (cli("factorize", "a.mtx", "--threads", threads, "-o", "f.h5") for threads in (1, 5))
+    assert one["fingerprint"] == five["fingerprint"] == mmfcli.factorize(random_symmetric(200, 0.2)).fingerprint

@@ -57,7 +57,7 @@ def minres(times: Operator, precondition: Operator, b: Floats, done: Monitor) ->
     x = np.zeros(len(b))
     residual = b.copy()
     preconditioned = precondition(b)
-    beta = sqrt(max(b @ preconditioned, 0))
+    beta = sqrt(max(float(b @ preconditioned), 0))
     residual_norm = beta  # in the preconditioner's inner product, with a sign
     following = b
     lanczos = direction = older_direction = np.zeros(len(b))
@@ -68,10 +68,10 @@ def minres(times: Operator, precondition: Operator, b: Floats, done: Monitor) ->
         lanczos = following / beta
         basis_vector = preconditioned / beta
         following = times(basis_vector) - beta * older_lanczos
-        alpha = basis_vector @ following
+        alpha = float(basis_vector @ following)
         following -= alpha * lanczos
         preconditioned = precondition(following)
-        next_beta = sqrt(max(following @ preconditioned, 0))
+        next_beta = sqrt(max(float(following @ preconditioned), 0))
 
         # The last two rotations turn the new column (β, α, next β) into one of R.
         two_above = older_sin * beta
