@@ -10,7 +10,7 @@ from scipy.sparse.linalg import cg, splu, svds
 import mmfcli
 from benchmarks.common import command, kernel, named, roads, table, timed
 from mmfcli import gallery
-from mmfcli.analysis.graphs import graph_operator
+from mmfcli.matrices.graphs import graph_operator
 
 
 def coherence(files, folder):

@@ -12,7 +12,7 @@ from scipy.spatial import Delaunay
 
 import mmfcli
 from mmfcli import gallery
-from mmfcli.analysis.graphs import graph_operator
+from mmfcli.matrices.graphs import graph_operator
 
 MMF = [sys.executable, "-m", "mmfcli"]
 # Run from a small parent, because a child starts with its parent's peak memory.

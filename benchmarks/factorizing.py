@@ -9,9 +9,9 @@ import scipy.sparse as sp
 import mmfcli
 from benchmarks.common import command, kernel, named, normalized, roads, table, timed
 from mmfcli import gallery
-from mmfcli.analysis import nystrom
-from mmfcli.analysis.operand import Operand
-from mmfcli.limits import usable_threads
+from mmfcli.lowrank import nystrom
+from mmfcli.matrices.block_access import Operand
+from mmfcli.runtime.limits import usable_threads
 
 
 def _row(a, **options):

@@ -8,8 +8,8 @@ import numpy as np
 
 import mmfcli
 from mmfcli import gallery
-from mmfcli.analysis.graphs import graph_operator
-from mmfcli.cli.plots import drawn
+from mmfcli.matrices.graphs import graph_operator
+from mmfcli.plots.figures import drawn
 
 KARATE = Path(__file__).parents[1] / "sample_data" / "karate.mtx"
 GAMMAS = (0.07, 0.38, 0.9)

@@ -9,9 +9,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 import mmfcli
 from benchmarks.common import roads, table, timed
 from mmfcli import gallery
-from mmfcli.analysis import nystrom
-from mmfcli.analysis.graphs import graph_operator
-from mmfcli.analysis.operand import Operand
+from mmfcli.lowrank import nystrom
+from mmfcli.matrices.block_access import Operand
+from mmfcli.matrices.graphs import graph_operator
 
 
 def diffusion_wavelets(operator, precision=1e-4):

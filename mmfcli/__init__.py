@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from mmfcli.errors import MMFError, OptionError
 
 if TYPE_CHECKING:
-    from mmfcli.analysis.clustering import cluster
-    from mmfcli.analysis.coherence import coherence
-    from mmfcli.analysis.contest import compare_nystrom
-    from mmfcli.analysis.kernels import Kernel
-    from mmfcli.analysis.multigrid import preconditioner
-    from mmfcli.analysis.nystrom import nystrom
-    from mmfcli.analysis.solving import solve
-    from mmfcli.engine.factorization import Factorization
+    from mmfcli.clustering.communities import cluster
     from mmfcli.engine.factorize import factorize
-    from mmfcli.formats.factors import load
-    from mmfcli.formats.reading import read
+    from mmfcli.factors.factorization import Factorization
+    from mmfcli.files.factor_file import load
+    from mmfcli.files.reading import read
+    from mmfcli.lowrank.coherence import coherence
+    from mmfcli.lowrank.comparison import compare_nystrom
+    from mmfcli.lowrank.nystrom import nystrom
+    from mmfcli.matrices.kernel_matrix import Kernel
+    from mmfcli.solvers.multigrid import preconditioner
+    from mmfcli.solvers.systems import solve
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,17 +39,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Factorization": "engine.factorization",
-    "Kernel": "analysis.kernels",
-    "cluster": "analysis.clustering",
-    "coherence": "analysis.coherence",
-    "compare_nystrom": "analysis.contest",
+    "Factorization": "factors.factorization",
+    "Kernel": "matrices.kernel_matrix",
+    "cluster": "clustering.communities",
+    "coherence": "lowrank.coherence",
+    "compare_nystrom": "lowrank.comparison",
     "factorize": "engine.factorize",
-    "load": "formats.factors",
-    "nystrom": "analysis.nystrom",
-    "preconditioner": "analysis.multigrid",
-    "read": "formats.reading",
-    "solve": "analysis.solving",
+    "load": "files.factor_file",
+    "nystrom": "lowrank.nystrom",
+    "preconditioner": "solvers.multigrid",
+    "read": "files.reading",
+    "solve": "solvers.systems",
 }
 
 

@@ -1,3 +1,3 @@
-from mmfcli.cli.process import main
+from mmfcli.cli.main import main
 
 main()

@@ -3,11 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli import memory
-from mmfcli.engine.arrays import Floats, Ints
-from mmfcli.engine.checks import real_matrix, require_room
-from mmfcli.engine.symmetry import mirror_upper
 from mmfcli.errors import OptionError
+from mmfcli.matrices.symmetry import mirror_upper
+from mmfcli.matrices.validation import real_matrix, require_room
+from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import Floats, Ints
 
 
 def _dense_room(rows: int, columns: int, copies: int) -> None:

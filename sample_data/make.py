@@ -7,7 +7,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from mmfcli import Kernel, gallery
-from mmfcli.formats.writing import write_matrix
+from mmfcli.files.writing import write_matrix
 
 CREDIT = (
     " Zachary's karate club: friendships among 34 members. W. W. Zachary, An information flow model for\n"

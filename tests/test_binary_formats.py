@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 import mmfcli
 from mmfcli import MMFError
-from mmfcli.formats.writing import write_matrix
+from mmfcli.files.writing import write_matrix
 from tests.support import dense
 
 A = np.array([[1.0, 2, 0], [0, 0, 3], [4, 0, 5], [0, 6, 0]])

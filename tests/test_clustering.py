@@ -15,10 +15,10 @@ from sklearn import metrics
 
 import mmfcli
 from mmfcli import Kernel, MMFError, cluster, factorize, gallery
-from mmfcli.analysis.agreement import agreement
-from mmfcli.analysis.graphs import graph_operator
-from mmfcli.analysis.hierarchy import newick
-from mmfcli.engine.affinity import without_diagonal
+from mmfcli.clustering.linkage import newick
+from mmfcli.clustering.metrics import agreement
+from mmfcli.coarsening.affinity import without_diagonal
+from mmfcli.matrices.graphs import graph_operator
 from tests.support import KARATE, cliques, dense, matrices, path, random_symmetric, star
 
 PLANTED, TRUTH = gallery.hierarchical(400, depth=2, mixing=0.25)

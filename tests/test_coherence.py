@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmfcli import Kernel, MMFError, OptionError, coherence, gallery
-from mmfcli.analysis.lazy import LazyMatrix
+from mmfcli.matrices.matrix import LazyMatrix
 from tests.support import KARATE, dense, path, star
 
 
@@ -133,8 +133,8 @@ def test_a_small_far_cloud_in_a_large_rbf_kernel_is_found():
 def test_pivots_agree_with_passes_or_do_not_claim_to(monkeypatch, bandwidth, settled):
     kernel = Kernel(np.random.default_rng(0).random((1500, 2)), "rbf", bandwidth)
     by_passes = coherence(kernel)
-    monkeypatch.setattr("mmfcli.analysis.coherence.PIVOTED_FROM", 0)
-    monkeypatch.setattr("mmfcli.analysis.coherence.LARGEST_PASS", 0)
+    monkeypatch.setattr("mmfcli.lowrank.coherence.PIVOTED_FROM", 0)
+    monkeypatch.setattr("mmfcli.lowrank.coherence.LARGEST_PASS", 0)
     found = coherence(kernel)
     assert (found.advice, found.rank, found.settled) == (by_passes.advice, by_passes.rank, settled)
     if settled:
@@ -175,7 +175,7 @@ def test_files_that_stay_on_disk_give_the_same_answer(cli, monkeypatch, options)
     with h5py.File("x.h5", "w") as file:
         file["plain"] = x
         file.create_dataset("packed", data=x, compression="gzip")
-    monkeypatch.setattr("mmfcli.analysis.operand.Operand.load_if_roomy", lambda self: None)
+    monkeypatch.setattr("mmfcli.matrices.block_access.Operand.load_if_roomy", lambda self: None)
     for source in (["rows.npy"], ["columns.npy"], ["x.h5", "--dataset", "plain"], ["x.h5", "--dataset", "packed"]):
         assert cli("coherence", *source, "-r", 6, *options)["gamma"] == pytest.approx(0.4)
 

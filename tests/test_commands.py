@@ -8,8 +8,8 @@ import scipy.sparse as sp
 
 import mmfcli
 from mmfcli import gallery
-from mmfcli.analysis import residual
-from mmfcli.analysis.graphs import graph_operator
+from mmfcli.factors import verification as residual
+from mmfcli.matrices.graphs import graph_operator
 from tests.support import KARATE, dense, kernel, path, reference_q
 
 EDGES = "ann bob 2\nbob cy 1\ncy dee 3\ndee ann 1\ncy cy 5\n"

@@ -5,11 +5,11 @@ import pytest
 
 import mmfcli
 from mmfcli import Kernel, compare_nystrom, gallery
-from mmfcli.analysis import nystrom
-from mmfcli.analysis.contest import _judged
-from mmfcli.analysis.operand import Operand
-from mmfcli.analysis.referee import Referee, Result
-from mmfcli.engine.intake import take_in
+from mmfcli.lowrank import nystrom
+from mmfcli.lowrank.comparison import _judged
+from mmfcli.lowrank.measurement import Referee, Result
+from mmfcli.matrices.block_access import Operand
+from mmfcli.matrices.in_memory import take_in
 from tests.support import KARATE, dense, kernel, random_symmetric
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import mmfcli
 from mmfcli import MMFError, factorize, gallery
-from mmfcli.engine.rotations import Rotations
-from mmfcli.engine.smooth import Tree
+from mmfcli.coarsening.haar import Tree
+from mmfcli.rotations.reflectors import Rotations
 from tests.support import factorized, kernel, matrices, path
 
 STORED = Path(__file__).parent / "factor_files"
@@ -86,7 +86,7 @@ def test_factors_that_are_not_finite_are_not_saved():
 
 
 def test_a_valid_checksum_does_not_vouch_for_the_indices(monkeypatch):
-    monkeypatch.setattr("mmfcli.formats.factors.finite_result", lambda array: array)
+    monkeypatch.setattr("mmfcli.files.factor_file.finite_result", lambda array: array)
     factors = factorize(gallery.grid(25), core=5, objective="smooth")
     rows, starts, sizes, values = factors.rotations.arrays
     for change in (

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmfcli import MMFError, factorize, gallery
-from mmfcli.engine import searches
-from mmfcli.engine.scan import scan
+from mmfcli.engine import error_objective as searches
+from mmfcli.matrices.fingerprint import scan
 from tests.support import assert_is_mmf, cliques, dense, factorized, kernel, matrices, path, random_symmetric, star
 
 METHODS = [

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 import mmfcli
 from mmfcli import Kernel, factorize, gallery
-from mmfcli.analysis.graphs import graph_operator
+from mmfcli.matrices.graphs import graph_operator
 from tests.support import dense, random_symmetric
 
 

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_info
 
 import mmfcli
-from mmfcli import MMFError, limits
+from mmfcli import MMFError
+from mmfcli.runtime import limits
 from tests.support import kernel
 
 pytestmark = pytest.mark.usefixtures("cli")

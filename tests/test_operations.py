@@ -11,8 +11,9 @@ from scipy.sparse.linalg import cg, eigsh
 from sklearn.linear_model import Lasso
 
 from mmfcli import MMFError, factorize, gallery
-from mmfcli.analysis.graphs import graph_operator
-from mmfcli.engine import basis, spectrum
+from mmfcli.factors import matrix_functions as spectrum
+from mmfcli.matrices.graphs import graph_operator
+from mmfcli.rotations import sparse_basis as basis
 from tests.support import kernel, matrices, path, random_symmetric, reference_q
 
 
@@ -149,7 +150,7 @@ def test_the_worst_error_on_the_diagonal_against_the_dense_approximation(a, opti
 
 
 def test_on_a_large_matrix_the_smallest_diagonal_entries_are_compared(monkeypatch):
-    monkeypatch.setattr("mmfcli.engine.diagonal.WORK", 0)
+    monkeypatch.setattr("mmfcli.factors.diagonal_error.WORK", 0)
     units = np.where(np.arange(300) == 123, 1e-6, 1)
     a = kernel(300, 1.0) * units * units[:, None]
     factors = factorize(a, objective="smooth", order=4, core=5)

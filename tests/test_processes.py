@@ -17,7 +17,7 @@ import pytest
 
 import mmfcli
 from mmfcli import gallery
-from mmfcli.engine import compiled
+from mmfcli.runtime import jit as compiled
 from tests.support import KARATE, ROOT
 
 MMF = [sys.executable, "-m", "mmfcli"]

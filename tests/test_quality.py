@@ -9,8 +9,8 @@ import pytest
 import scipy.sparse as sp
 
 from mmfcli import cluster, compare_nystrom, factorize, gallery, solve
-from mmfcli.analysis import nystrom
-from mmfcli.analysis.graphs import graph_operator
+from mmfcli.lowrank import nystrom
+from mmfcli.matrices.graphs import graph_operator
 from tests.support import Plate, kernel
 
 MATRICES = {

@@ -11,9 +11,9 @@ from scipy.optimize import approx_fprime, minimize
 
 import mmfcli
 from mmfcli import factorize, gallery
-from mmfcli.analysis.graphs import graph_operator
-from mmfcli.engine.matching import cheapest_matching
 from mmfcli.engine.refine import error_and_gradient
+from mmfcli.matrices.graphs import graph_operator
+from mmfcli.search.exact_pairs import cheapest_matching
 from tests.support import KARATE, dense, kernel, path, random_symmetric, reference_q
 
 ANGLES = np.linspace(0, np.pi, 4001)

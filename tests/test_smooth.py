@@ -6,9 +6,9 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from mmfcli import factorize, gallery
-from mmfcli.analysis.graphs import graph_operator
-from mmfcli.engine.affinity import affinity_of, without_diagonal
-from mmfcli.engine.intake import take_in
+from mmfcli.coarsening.affinity import affinity_of, without_diagonal
+from mmfcli.matrices.graphs import graph_operator
+from mmfcli.matrices.in_memory import take_in
 from tests.support import kernel, random_symmetric
 
 MESH = sp.csr_array(abs(without_diagonal(gallery.grid(400))))
@@ -48,7 +48,7 @@ def test_wavelets_do_not_see_the_smoothest_vector(graph, kind, order):
 
 
 def test_thinning_a_dense_matrix_keeps_its_degrees(monkeypatch):
-    monkeypatch.setattr("mmfcli.engine.affinity.THINNED", 1000)
+    monkeypatch.setattr("mmfcli.coarsening.affinity.THINNED", 1000)
     a = kernel(600, 5.0)
     weights = affinity_of(take_in(a), np.random.default_rng(0)).weights
     assert weights.nnz < a.size / 5

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.sparse.linalg import cg, spsolve
 
 from mmfcli import MMFError, gallery, preconditioner, solve
-from mmfcli.analysis import krylov
-from mmfcli.analysis.graphs import graph_operator
-from mmfcli.analysis.relaxation import Relaxation
+from mmfcli.matrices.graphs import graph_operator
+from mmfcli.solvers import krylov
+from mmfcli.solvers.relaxation import Relaxation
 from tests.support import KARATE, Plate, dense, kernel, path, random_symmetric, star
 
 _rng = np.random.default_rng(0)

@@ -6,8 +6,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mmfcli import Kernel, OptionError, factorize, gallery
-from mmfcli.analysis import nystrom
-from mmfcli.analysis.operand import Operand
+from mmfcli.lowrank import nystrom
+from mmfcli.matrices.block_access import Operand
 from mmfcli.options import parse_bytes
 from tests.support import assert_is_mmf, dense, kernel, matrices, path, random_symmetric
 

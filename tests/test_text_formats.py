@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import mmfcli
 from mmfcli import MMFError
-from mmfcli.formats import numbers
+from mmfcli.formats import number_parser as numbers
 from tests.support import dense, path, random_symmetric
 
 A = np.array([[2, 150, 0], [150, 0, -0.5], [0, -0.5, 9]])

@@ -3,15 +3,15 @@
 import click
 
 from mmfcli import __version__
-from mmfcli.cli.apply import apply
-from mmfcli.cli.cluster import cluster
-from mmfcli.cli.coherence import coherence
-from mmfcli.cli.compare_nystrom import compare_nystrom
-from mmfcli.cli.factorize import factorize
-from mmfcli.cli.generate import generate
-from mmfcli.cli.info import info
-from mmfcli.cli.reconstruct import reconstruct
-from mmfcli.cli.solve import solve
+from mmfcli.cli.commands.apply import apply
+from mmfcli.cli.commands.cluster import cluster
+from mmfcli.cli.commands.coherence import coherence
+from mmfcli.cli.commands.compare_nystrom import compare_nystrom
+from mmfcli.cli.commands.factorize import factorize
+from mmfcli.cli.commands.generate import generate
+from mmfcli.cli.commands.info import info
+from mmfcli.cli.commands.reconstruct import reconstruct
+from mmfcli.cli.commands.solve import solve
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

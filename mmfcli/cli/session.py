@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mmfcli import memory
 from mmfcli.errors import MMFError, OptionError
-from mmfcli.formats import atomic
+from mmfcli.files import atomic
+from mmfcli.runtime import memory
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -57,7 +57,7 @@ class Session(logging.Handler):
     def running(self) -> Iterator[None]:
         memory.require_enough_to_start()
 
-        from mmfcli.engine.threads import workers
+        from mmfcli.runtime.threads import workers
 
         super().__init__()
         logger = logging.getLogger("mmfcli")

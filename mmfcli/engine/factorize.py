@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.engine import storage
-from mmfcli.engine.arrays import offsets
-from mmfcli.engine.checks import scaled
-from mmfcli.engine.factorization import Factorization
-from mmfcli.engine.intake import Intake, take_in
-from mmfcli.engine.plans import FixedSizes, TowardsCore, default_core
+from mmfcli.engine.budget import fewest_bytes, least_error
+from mmfcli.engine.error_objective import Replay, default_order, start
+from mmfcli.engine.level_loop import Plan, Progress, Run, Stop
 from mmfcli.engine.refine import refined, require_refinable
-from mmfcli.engine.rotations import Rotations
-from mmfcli.engine.run import Plan, Progress, Run, Stop
-from mmfcli.engine.searches import Replay, default_order, start
-from mmfcli.engine.smallest import fewest_bytes, least_error
-from mmfcli.engine.smooth_search import searcher_for
-from mmfcli.engine.threads import blas_threads, workers
+from mmfcli.engine.schedules import FixedSizes, TowardsCore, default_core
+from mmfcli.engine.smooth_objective import searcher_for
 from mmfcli.errors import MMFError
+from mmfcli.factors import packing as storage
+from mmfcli.factors.factorization import Factorization
+from mmfcli.matrices.in_memory import Intake, take_in
+from mmfcli.matrices.validation import scaled
 from mmfcli.options import DEFAULT_TOL, Options, whole
+from mmfcli.rotations.reflectors import Rotations
+from mmfcli.runtime.arrays import offsets
+from mmfcli.runtime.threads import blas_threads, workers
 
 
 def factorize(

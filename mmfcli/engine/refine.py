@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmfcli.engine.active import Step
-from mmfcli.engine.arrays import Floats, Ints, Matrix, offsets
-from mmfcli.engine.compiled import kernel
-from mmfcli.engine.rotations import Rotations
-from mmfcli.engine.threads import each
+from mmfcli.active.interface import Step
 from mmfcli.errors import MMFError
+from mmfcli.rotations.reflectors import Rotations
+from mmfcli.runtime.arrays import Floats, Ints, Matrix, offsets
+from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.threads import each
 
 # A sweep visits every column of Q A Qᵀ, so its time grows with the square of the rows.
 LARGEST_REFINED = 50_000

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from mmfcli.analysis.lazy import LazyMatrix
-from mmfcli.engine.arrays import Matrix
 from mmfcli.errors import MMFError
+from mmfcli.matrices.matrix import LazyMatrix
+from mmfcli.runtime.arrays import Matrix
 
 LISTED = 20
 

@@ -12,13 +12,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfcli.engine.arrays import Floats
-from mmfcli.engine.checks import finite_result
 from mmfcli.errors import MMFError
-from mmfcli.formats import atomic
+from mmfcli.files import atomic
 from mmfcli.formats.contents import Contents
-from mmfcli.formats.numbers import BadLine, Table, comma_advice, read_numbers, rest_of_line, to_float
+from mmfcli.formats.number_parser import BadLine, Table, comma_advice, read_numbers, rest_of_line, to_float
 from mmfcli.formats.source import Source
+from mmfcli.matrices.validation import finite_result
+from mmfcli.runtime.arrays import Floats
 
 BOM = b"\xef\xbb\xbf"
 SNIFFED = 10_000

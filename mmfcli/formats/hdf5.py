@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from mmfcli import memory
-from mmfcli.engine.checks import require_real, require_room
 from mmfcli.errors import MMFError
 from mmfcli.formats.contents import Contents, Entry, choose
+from mmfcli.formats.on_disk import Stored, flat_reader
 from mmfcli.formats.source import Source
-from mmfcli.formats.stored import Stored, flat_reader
+from mmfcli.matrices.validation import require_real, require_room
+from mmfcli.runtime import memory
 
 FACTOR_FORMAT = "mmf-factors"
 

@@ -8,9 +8,9 @@ import numpy as np
 import scipy.io
 import scipy.sparse as sp
 
-from mmfcli import memory
 from mmfcli.formats.contents import Contents, Entry, choose
 from mmfcli.formats.source import Source
+from mmfcli.runtime import memory
 
 
 def read_mat(source: Source, dataset: str | None) -> Contents:

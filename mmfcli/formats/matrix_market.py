@@ -9,13 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from mmfcli import memory
-from mmfcli.engine.arrays import Floats, Ints, strips
-from mmfcli.engine.checks import require_room
 from mmfcli.errors import MMFError
 from mmfcli.formats.contents import Contents
-from mmfcli.formats.numbers import BadLine, Table, comma_advice, read_numbers, rest_of_line
+from mmfcli.formats.number_parser import BadLine, Table, comma_advice, read_numbers, rest_of_line
 from mmfcli.formats.source import Source
+from mmfcli.matrices.validation import require_room
+from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import Floats, Ints, strips
 
 BANNER = {
     "object": ("matrix", "vector"),

@@ -11,12 +11,12 @@ import scipy.sparse as sp
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from mmfcli import memory
-from mmfcli.engine.checks import require_room
 from mmfcli.errors import MMFError
 from mmfcli.formats.contents import Contents, Entry, choose
+from mmfcli.formats.on_disk import Stored, flat_reader
 from mmfcli.formats.source import Source
-from mmfcli.formats.stored import Stored, flat_reader
+from mmfcli.matrices.validation import require_room
+from mmfcli.runtime import memory
 
 PICKLED = "it holds pickled Python objects, which are never loaded; save sparse matrices with scipy.sparse.save_npz"
 

@@ -14,7 +14,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 from mmfcli.errors import MMFError, OptionError
-from mmfcli.formats.atomic import STANDARD
+from mmfcli.files.atomic import STANDARD
 
 UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,

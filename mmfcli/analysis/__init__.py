@@ -1,1 +1,0 @@
-"""What is built on the engine: arrays in, dataclasses out."""

@@ -1,0 +1,1 @@
+"""One file a subcommand. Each reads, calls one public function, and writes."""

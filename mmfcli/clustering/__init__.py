@@ -1,0 +1,1 @@
+"""Communities, and the hierarchy around them."""

@@ -1,0 +1,100 @@
+"""Keeping tiny components and dangling scraps from taking the place of clusters."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mmfcli.clustering import cuts
+from mmfcli.coarsening.haar import Tree
+from mmfcli.runtime.arrays import Flags, Floats, Ints
+
+# A part with less than this share of the mean cluster's volume, and of its nodes, is a scrap.
+SCRAP = 0.1
+# A cut is far sharper than another if its normalized cut is this many times smaller.
+FAR_SHARPER = 10
+
+
+class Cut(NamedTuple):
+    tree: Tree
+    labels: Ints
+    criterion: cuts.Criterion
+
+
+def are_scraps(labels: Ints, degrees: Floats, count: int) -> Flags:
+    """For each part, whether it is a scrap beside `count` clusters. Isolated nodes do not count."""
+    linked = degrees > 0
+    is_light = np.bincount(labels, degrees) <= SCRAP * degrees.sum() / count
+    return is_light & (np.bincount(labels, linked) <= SCRAP * linked.sum() / count)
+
+
+def far_sharper_cut(labels: Ints, trees: list[Tree], figures: Callable[[Ints], tuple[Floats, Floats]]) -> Cut | None:
+    """The least normalized cut of these trees, if it has no scrap and is far sharper than `labels`.
+
+    Balance decides among cuts of similar sharpness. It is no reason to cut through one part of a graph
+    while another is all but loose. `figures` gives each cluster's inner weight and volume.
+    """
+    count = int(labels.max()) + 1
+    degrees = trees[0].degrees
+    lightest = np.sort(degrees[degrees > 0])
+    least_volume = lightest[: int(SCRAP * len(lightest) / count) + 1].sum() / (degrees.sum() or 1)
+    criterion = cuts.Criterion(power=1.0, scrap=least_volume, fixed_count=True)
+
+    def normalized_cut(labels: Ints) -> float:
+        inner, volumes = figures(labels)
+        return float(np.sum(1 - inner[volumes > 0] / volumes[volumes > 0])) + 1e-12  # rounding is no gain
+
+    rivals = [Cut(tree, cuts.best_cut_into(tree, count, criterion), criterion) for tree in trees]
+    rivals = [rival for rival in rivals if not are_scraps(rival.labels, degrees, count).any()]
+    sharpest = min(rivals, key=lambda rival: normalized_cut(rival.labels), default=None)
+    if sharpest and FAR_SHARPER * normalized_cut(sharpest.labels) < normalized_cut(labels):
+        return sharpest
+    return None
+
+
+def around_scraps(
+    components: Ints, degrees: Floats, count: int, search: Callable[[Flags, int], tuple[Ints, Floats]]
+) -> tuple[Ints, int]:
+    """Cluster all but the tiny components, and return the labels and the number of nodes in those.
+
+    They go to the largest cluster, which they change least. But where the rest splits into clusters that
+    are no communities, as a clique does, the largest of them are the better choice. `search` gives the
+    labels of the nodes kept, and each cluster's modularity.
+    """
+    volumes = np.bincount(components, degrees)
+    tiny = are_scraps(components, degrees, count)
+    if (~tiny[components]).sum() < count or volumes[tiny].sum() > degrees.sum() / 2:
+        tiny[:] = False
+    kept = ~tiny[components]
+    labels, gains = search(kept, count)
+    spare = np.flatnonzero(tiny & (volumes > 0))
+    promoted = spare[np.argsort(-volumes[spare], kind="stable")][: min(count - 1, int((gains <= 0).sum()))]
+    if len(promoted):
+        labels, _ = search(kept, count - len(promoted))
+    by_component = np.full(len(volumes), np.bincount(labels).argmax())
+    by_component[promoted], tiny[promoted] = np.arange(count - len(promoted), count), False
+    everyone = by_component[components]
+    everyone[kept] = labels
+    return everyone, int(tiny[components].sum())
+
+
+def inside_components(tree: Tree) -> Flags:
+    """Merges up to the last one that an edge supports."""
+    return np.cumsum(tree.weights[::-1] > 0)[::-1] > 0
+
+
+def pruned(tree: Tree, kept: Flags) -> Tree:
+    """The tree over some whole components. Those are joined in a chain, in place of the merges above them."""
+    inside = inside_components(tree) & kept[tree.pairs[:, 0]]
+    roots = np.setdiff1d(np.flatnonzero(kept), tree.pairs[inside, 0])
+    pairs = np.concatenate([tree.pairs[inside], np.column_stack([roots[:-1], roots[1:]])])
+    renamed = (np.cumsum(kept) - 1).astype(tree.pairs.dtype)
+    return Tree(renamed[pairs], np.pad(tree.weights[inside], (0, len(roots) - 1)), tree.degrees[kept])
+
+
+def has_clinging_scraps(labels: Ints, tree: Tree) -> bool:
+    """Whether a scrap went with a sibling of several clusters. The tree cannot tell which its edges reach."""
+    first, second = labels[tree.pairs.T]
+    volumes = np.bincount(labels, tree.degrees) / (tree.degrees.sum() or 1)
+    spanning = cuts.subtree_figures(tree)[2][len(labels) :] > volumes[first] + 1e-12
+    return bool((spanning & (first == second) & (tree.weights > 0)).any())

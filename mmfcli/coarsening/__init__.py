@@ -1,0 +1,1 @@
+"""The graph that a matrix stands for, and merging its nodes."""

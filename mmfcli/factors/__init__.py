@@ -1,0 +1,1 @@
+"""The result of a factorization, and computing with it."""

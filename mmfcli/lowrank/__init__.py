@@ -1,0 +1,1 @@
+"""Coherence, Nyström, and the comparison with MMF."""

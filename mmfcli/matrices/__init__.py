@@ -1,0 +1,1 @@
+"""The one idea of a matrix: dense, sparse, on disk, or a kernel of points."""

@@ -1,0 +1,1 @@
+"""Lists of sparse rotations, and applying them."""

@@ -1,0 +1,129 @@
+"""Lists of rotations, and applying them to vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
+from mmfcli.runtime.jit import kernel
+
+
+@dataclass(frozen=True)
+class Rotations:
+    """Householder reflections `I − 2vvᵀ/vᵀv`, in the order in which they are applied.
+
+    Rotation r acts on the rows `support[starts[r] : starts[r] + sizes[r]]`, so the rotations of one
+    block can share a list of rows. Its v is 1, then the next `sizes[r] − 1` entries of `values`.
+    """
+
+    support: Ints
+    starts: Ints
+    sizes: Ints
+    values: Floats
+
+    @classmethod
+    def of_pairs(cls, pairs: Ints, values: Floats) -> Self:
+        count = len(values)
+        starts = np.arange(0, 2 * count, 2, dtype=Index)
+        return cls(pairs.astype(Index, copy=False).ravel(), starts, np.full(count, 2, Index), values)
+
+    @classmethod
+    def of_rows(cls, rows: Ints, values: Floats, sizes: Ints) -> Self:
+        """From padded tables with one rotation a line. Lines of size 1 rotate nothing, and are left out."""
+        real = sizes > 1
+        sizes = sizes[real].astype(Index)
+        used = np.arange(rows.shape[1]) < sizes[:, None]
+        return cls(rows[real][used].astype(Index), offsets(sizes)[:-1].astype(Index), sizes, values[real][used[:, 1:]])
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls.of_pairs(np.empty((0, 2), Index), np.empty(0))
+
+    @classmethod
+    def joined(cls, lists: Sequence[Self]) -> Self:
+        lists = [cls.none(), *lists]
+        shifts = offsets(np.array([len(part.support) for part in lists])).tolist()
+        return cls(
+            np.concatenate([part.support for part in lists]),
+            np.concatenate([part.starts + shift for part, shift in zip(lists, shifts, strict=False)]),
+            np.concatenate([part.sizes for part in lists]),
+            np.concatenate([part.values for part in lists]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def arrays(self) -> tuple[Ints, Ints, Ints, Floats]:
+        return self.support, self.starts, self.sizes, self.values
+
+    def part(self, first: int, last: int) -> Self:
+        """The rotations `first:last`."""
+        starts, sizes = self.starts[first:last], self.sizes[first:last]
+        low, high = (int(starts.min()), int((starts + sizes).max())) if last > first else (0, 0)
+        at = int(self.sizes[:first].sum()) - first
+        values = self.values[at : at + int(sizes.sum()) - len(sizes)]
+        return type(self)(self.support[low:high], starts - low, sizes, values)
+
+    def renamed(self, rows: Ints) -> Self:
+        """The same rotations with row i called `rows[i]`."""
+        return replace(self, support=rows[self.support])
+
+    def apply(self, x: Floats, inverse: bool = False) -> None:
+        """Overwrite a C-ordered vector, or matrix of columns, with `Q x` or `Qᵀ x`."""
+        (reflect_vector if x.ndim == 1 else reflect_columns)(x, *self.arrays, inverse)
+
+
+@kernel
+def reflect_vector(x: Floats, support: Ints, starts: Ints, sizes: Ints, values: Floats, inverse: bool) -> None:
+    count = len(sizes)
+    cursor = len(values) if inverse else 0
+    for step in range(count):
+        r = np.uint64(count - 1 - step if inverse else step)
+        start, tail = np.uint64(starts[r]), sizes[r] - 1
+        at = np.uint64(cursor - tail if inverse else cursor)
+        cursor += -tail if inverse else tail
+        head, start = support[start], start + np.uint64(1)
+        if tail == 1:
+            other, t = support[start], values[at]
+            shift = (x[head] + t * x[other]) * (2 / (1 + t * t))
+            x[head] -= shift
+            x[other] -= shift * t
+            continue
+        dot, norm = x[head], 1.0
+        for p in range(np.uint64(tail)):
+            dot += values[at + p] * x[support[start + p]]
+            norm += values[at + p] * values[at + p]
+        shift = 2 * dot / norm
+        x[head] -= shift
+        for p in range(np.uint64(tail)):
+            x[support[start + p]] -= shift * values[at + p]
+
+
+@kernel
+def reflect_columns(x: Floats, support: Ints, starts: Ints, sizes: Ints, values: Floats, inverse: bool) -> None:
+    count, width = len(sizes), x.shape[1]
+    shift = np.empty(width)
+    cursor = len(values) if inverse else 0
+    for step in range(count):
+        r = count - 1 - step if inverse else step
+        start, tail = starts[r], sizes[r] - 1
+        at = cursor - tail if inverse else cursor
+        cursor += -tail if inverse else tail
+        head, norm = support[start], 1.0
+        for c in range(width):
+            shift[c] = x[head, c]
+        for p in range(tail):
+            row, v = support[start + 1 + p], values[at + p]
+            norm += v * v
+            for c in range(width):
+                shift[c] += v * x[row, c]
+        scale = 2 / norm
+        for c in range(width):
+            x[head, c] -= scale * shift[c]
+        for p in range(tail):
+            row, v = support[start + 1 + p], scale * values[at + p]
+            for c in range(width):
+                x[row, c] -= v * shift[c]

@@ -1,0 +1,1 @@
+"""What every computation stands on: array types, compiling, threads, memory and progress."""

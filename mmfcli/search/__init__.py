@@ -1,0 +1,1 @@
+"""The ways of finding one level's rotations."""

@@ -1,0 +1,1 @@
+"""Solving linear systems with the matrix itself."""

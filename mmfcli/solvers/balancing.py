@@ -1,0 +1,111 @@
+"""Rewriting a system that is not symmetric as one with the same solution that is as near to symmetric as can be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmfcli.runtime.arrays import Floats, Ints
+from mmfcli.runtime.jit import kernel
+
+# A matrix whose asymmetry is below this is symmetric but for the rounding of its row weights.
+SYMMETRIC = 1e-13
+# Convection can be scaled away too, but by weights that grow exponentially along the flow, which past this
+# range cost more iterations than they save. Set by `make bench ARGS=systems`.
+WIDEST_DIAGONAL_RANGE = 1e14
+
+
+@dataclass(frozen=True)
+class Balanced:
+    """`A x = b` as `matrix · x = weights · (b − known · b)`.
+
+    A row with nothing off its diagonal gives its unknown outright, as a boundary value does. `known`
+    moves that unknown's column to the right-hand side.
+    """
+
+    matrix: sp.csr_array
+    weights: Floats
+    known: sp.csr_array
+    symmetric: bool
+
+    def right_side(self, b: Floats) -> Floats:
+        return self.weights * (b - self.known @ b)
+
+
+def as_it_is(a: sp.csr_array) -> Balanced:
+    """A symmetric system needs at most a change of sign, if it is negative definite."""
+    diagonal = a.diagonal()
+    weights = np.ones(len(diagonal))
+    if diagonal.max() <= 0 and diagonal.any():
+        return Balanced(-a, -weights, sp.csr_array(a.shape), symmetric=True)
+    return Balanced(a, weights, sp.csr_array(a.shape), symmetric=True)
+
+
+def balanced(a: sp.csr_array, precision: float) -> Balanced:
+    """Try the rows as they are, with a unit diagonal, and weighted to match their columns."""
+    diagonal = a.diagonal()
+    off_diagonal = a - sp.diags_array(diagonal)
+    given_outright = (np.diff(off_diagonal.indptr) == 0) & (diagonal != 0)
+    inverse = np.divide(1, diagonal, out=np.ones(len(diagonal)), where=diagonal != 0)
+    known = off_diagonal @ sp.diags_array(inverse * given_outright)
+    a = a - off_diagonal @ sp.diags_array(1.0 * given_outright)
+    a.sort_indices()
+
+    best_weights = np.sign(inverse)
+    least = _asymmetry(sp.diags_array(best_weights) @ a)
+    if least > max(8 * precision, SYMMETRIC):
+        for weights in (inverse, _matching_weights(a, inverse)):
+            if weights is not None and (asymmetry := _asymmetry(sp.diags_array(weights) @ a)) < least / 2:
+                best_weights = weights
+                least = asymmetry
+    return Balanced(sp.diags_array(best_weights) @ a, best_weights, known, least <= SYMMETRIC)
+
+
+def _asymmetry(a: sp.csr_array) -> float:
+    """`‖B − Bᵀ‖ / ‖B‖` for B = S A S, where S evens out the rows, so that no few of them decide it."""
+    largest = abs(a).max(axis=1).toarray()
+    scale = sp.diags_array(np.where(largest > 0, largest, 1) ** -0.5)
+    even = scale @ a @ scale
+    return float(np.linalg.norm((even - even.T).data) / np.linalg.norm(even.data))
+
+
+def _matching_weights(a: sp.csr_array, inverse_diagonal: Floats) -> Floats | None:
+    """Weights with `w_i a_ij = w_j a_ji` along a spanning forest, and so everywhere if any weights do that."""
+    reciprocals = sp.csr_array(a.T)
+    reciprocals.data = 1 / reciprocals.data
+    ratios = sp.csr_array(a.multiply(reciprocals))
+    weights = spread_weights(ratios.indptr, ratios.indices, ratios.data, inverse_diagonal)
+    with np.errstate(over="ignore"):
+        diagonal = abs(weights * a.diagonal())[a.diagonal() != 0]
+    if not np.isfinite(weights).all() or not weights.all():
+        return None
+    if diagonal.max(initial=1) / WIDEST_DIAGONAL_RANGE > diagonal.min(initial=1):
+        return None
+    return weights
+
+
+@kernel
+def spread_weights(indptr: Ints, indices: Ints, ratios: Floats, starts: Floats) -> Floats:
+    """Breadth first through each component, from `starts` at its first row, with `w_j = w_i · ratio_ij`."""
+    n = len(starts)
+    weights = starts.copy()
+    reached = np.zeros(n, np.bool_)
+    queue = np.empty(n, np.int64)
+    head = tail = 0
+    for root in range(n):
+        if reached[root]:
+            continue
+        reached[root] = True
+        queue[tail] = root
+        tail += 1
+        while head < tail:
+            i = queue[head]
+            head += 1
+            for p in range(indptr[i], indptr[i + 1]):
+                j = indices[p]
+                if not reached[j]:
+                    reached[j] = True
+                    weights[j] = weights[i] * ratios[p]
+                    queue[tail] = j
+                    tail += 1
+    return weights
