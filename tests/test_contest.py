@@ -7,7 +7,7 @@ import mmfcli
 from mmfcli import Kernel, compare_nystrom, gallery
 from mmfcli.lowrank import nystrom
 from mmfcli.lowrank.comparison import _judged
-from mmfcli.lowrank.measurement import Referee, Result
+from mmfcli.lowrank.measurement import ErrorMeter, Result
 from mmfcli.matrices.block_access import Operand
 from mmfcli.matrices.in_memory import take_in
 from tests.support import KARATE, dense, kernel, random_symmetric
@@ -42,7 +42,7 @@ def test_a_kernel_needs_only_its_columns():
 
 @pytest.mark.parametrize("a", [kernel(120), random_symmetric(120, 0.1)], ids=["dense", "sparse"])
 def test_errors_are_measured_truly(a):
-    referee = Referee(take_in(a), 8, np.random.default_rng(0))
+    referee = ErrorMeter(take_in(a), 8, np.random.default_rng(0))
     for factor in (nystrom.from_columns(referee.a, np.arange(8), False), nystrom.projection(referee.a, np.arange(8))):
         residual = dense(a) - as_array(factor)
         assert referee._frobenius(factor) == (pytest.approx(np.linalg.norm(residual) / np.linalg.norm(dense(a))), True)

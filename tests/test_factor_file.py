@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mmfcli
 from mmfcli import MMFError, factorize, gallery
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.rotations.reflectors import Rotations
 from tests.support import factorized, kernel, matrices, path
 
@@ -96,8 +96,8 @@ def test_a_valid_checksum_does_not_vouch_for_the_indices(monkeypatch):
         {"rotations": Rotations(rows, starts, sizes, values * np.nan)},
         {"level_offsets": factors.level_offsets[::-1]},
         {"retired_at": factors.retired_at * 0},
-        {"tree": Tree(factors.tree.pairs + 1, factors.tree.weights, factors.tree.degrees)},
-        {"tree": Tree(factors.tree.pairs * 0, factors.tree.weights, factors.tree.degrees)},
+        {"tree": MergeTree(factors.tree.pairs + 1, factors.tree.weights, factors.tree.degrees)},
+        {"tree": MergeTree(factors.tree.pairs * 0, factors.tree.weights, factors.tree.degrees)},
     ):
         replace(factors, **change).save("f.h5")
         with pytest.raises(MMFError, match="damaged"):

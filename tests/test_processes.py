@@ -189,10 +189,12 @@ def test_it_runs_where_neither_the_package_nor_the_home_can_be_written(tmp_path)
 
 def test_a_change_to_a_kernels_callee_alone_is_compiled_again():
     shutil.copytree(ROOT / "mmfcli", "mmfcli", ignore=shutil.ignore_patterns("__pycache__"))
-    heading = f"from {compiled.__name__} import kernel\n"
-    Path("mmfcli/outer.py").write_text(f"{heading}from mmfcli.inner import inner\n@kernel\ndef outer(): return inner()")
+    heading = f"from {compiled.__name__} import compiled\n"
+    Path("mmfcli/outer.py").write_text(
+        f"{heading}from mmfcli.inner import inner\n@compiled\ndef outer(): return inner()"
+    )
     for release in (1, 22):
-        Path("mmfcli/inner.py").write_text(f"{heading}@kernel\ndef inner(): return {release}")
+        Path("mmfcli/inner.py").write_text(f"{heading}@compiled\ndef inner(): return {release}")
         script = "from mmfcli.outer import outer; print(outer())"
         assert subprocess.check_output([sys.executable, "-c", script]) == b"%d\n" % release
 

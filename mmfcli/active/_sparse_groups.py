@@ -3,10 +3,10 @@
 import numpy as np
 
 from mmfcli.runtime.arrays import Floats, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 
-@kernel
+@compiled
 def gather_panel(
     begin: Ints, end: Ints, indices: Ints, data: Floats, diagonal: Floats, rows: Ints, slots: Ints
 ) -> tuple[Ints, Floats]:
@@ -36,7 +36,7 @@ def gather_panel(
     return columns[:width], panel
 
 
-@kernel
+@compiled
 def gram_blocks(
     begin: Ints, end: Ints, indices: Ints, data: Floats, diagonal: Floats,
     members: Ints, bounds: Ints, inner: Floats, gram: Floats,
@@ -53,7 +53,7 @@ def gram_blocks(
                 inner[g, a, b] = inner[g, b, a] = panel[a, b]
 
 
-@kernel
+@compiled
 def count_entries(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats,
     members: Ints, bounds: Ints, labels: Ints, staying: Ints, room: Ints,
@@ -70,7 +70,7 @@ def count_entries(
         room[g] = staying[g] * width
 
 
-@kernel
+@compiled
 def rotate_groups(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats,
     members: Ints, bounds: Ints, labels: Ints, turns: Floats, renumbered: Ints, room: Ints,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmfcli.runtime.arrays import Floats, Int, Ints
-from mmfcli.runtime.jit import inline, kernel, prefetch
+from mmfcli.runtime.jit import compiled, inline, prefetch
 
 
 @inline
@@ -13,7 +13,7 @@ def prefetch_row(begin: Ints, indices: Ints, data: Floats, i: int) -> None:
     prefetch(data, begin[i] + 8)
 
 
-@kernel
+@compiled
 def plan_pairs(
     begin: Ints, end: Ints, kept: Ints, pairs: Ints, values: Floats, moves: Floats, sources: Ints, bounds: Ints
 ) -> None:
@@ -42,7 +42,7 @@ def plan_pairs(
         bounds[new + 1] += bounds[new]
 
 
-@kernel
+@compiled
 def merge_pairs(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats, moves: Floats, sources: Ints,
     new_begin: Ints, new_end: Ints, new_indices: Ints, new_data: Floats, diagonal: Floats, lost: Floats,
@@ -107,7 +107,7 @@ def merge_pairs(
         new_begin[new], new_end[new] = start, at
 
 
-@kernel
+@compiled
 def dropped_rows(begin: Ints, end: Ints, indices: Ints, data: Floats, moves: Floats, retired: Ints) -> float:
     """The squared norm of the rows and columns that retire unrotated."""
     spare, total = len(moves) - len(retired), 0.0

@@ -8,7 +8,7 @@ from mmfcli.active.interface import Outcome, Step, Survey, keep_largest, remaini
 from mmfcli.matrices.symmetry import mirror_upper
 from mmfcli.rotations.groups import Groups
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import each, split
 
 # This many columns of a level are rotated at a time, so that they stay in cache.
@@ -82,7 +82,7 @@ class DenseActive:
         )
 
 
-@kernel
+@compiled
 def survey_rows(
     first: int, last: int, array: Floats, scale: Floats, energy: Floats, columns: Ints, values: Floats
 ) -> None:
@@ -105,7 +105,7 @@ def survey_rows(
         energy[i] = total
 
 
-@kernel
+@compiled
 def walk(partners: Ints) -> Ints:
     """The rows, depth first along their partners, so that a partner's row is likely to be in cache."""
     n, width = partners.shape
@@ -125,7 +125,7 @@ def walk(partners: Ints) -> Ints:
     return order
 
 
-@kernel
+@compiled
 def couple_rows(
     first: int, last: int, array: Floats, order: Ints, partners: Ints, entries: Floats, products: Floats
 ) -> None:
@@ -138,7 +138,7 @@ def couple_rows(
             products[i, place] = product - array[i, j] * (array[i, i] + array[j, j])
 
 
-@kernel
+@compiled
 def store_rows(columns: Floats, names: Ints, renumbered: Ints, places: Ints, after: Floats, diagonal: Floats) -> float:
     """Copy the leading columns, which stay, into the rows `places` of `after`; return what the others discard."""
     width, staying, lost = len(names), 0, 0.0
@@ -165,7 +165,7 @@ def store_rows(columns: Floats, names: Ints, renumbered: Ints, places: Ints, aft
     return lost
 
 
-@kernel
+@compiled
 def close_gaps(flat: Floats, stride: int, kept: Ints) -> None:
     """Move the leading part of each row that stays to its place in a smaller square."""
     for new, old in enumerate(kept):

@@ -5,11 +5,11 @@ import numpy as np
 from mmfcli.active.interface import Outcome, Step
 from mmfcli.matrices.symmetry import mirror_upper
 from mmfcli.runtime.arrays import Floats, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import each
 
 
-class InPlaceActive:
+class SequentialActive:
     """The active rows are the first `live` of `a`; a row that retires swaps with the last of them.
 
     `known` is a cost that a search remembers for each row, negative until it has one.
@@ -55,7 +55,7 @@ class InPlaceActive:
         return mirror_upper(self.a[np.ix_(order, order)])
 
 
-@kernel
+@compiled
 def as_reflector(rows: Ints, v: Floats, size: int) -> None:
     """Turn the unit vector v into the reflector that takes it to its largest row, which then leads."""
     head = 0
@@ -68,7 +68,7 @@ def as_reflector(rows: Ints, v: Floats, size: int) -> None:
         v[p] *= scale
 
 
-@kernel
+@compiled
 def discarded_by(a: Floats, live: int, rows: Ints, v: Floats, line: Floats) -> float:
     """What retiring `rows[0]` after the reflector v would discard: `2‖Aw − (wᵀAw) w‖²` for its wavelet w."""
     w = v * (2 / (v * v).sum())
@@ -89,7 +89,7 @@ def discarded_by(a: Floats, live: int, rows: Ints, v: Floats, line: Floats) -> f
     return 2 * total
 
 
-@kernel
+@compiled
 def retire_row(a: Floats, g: Floats, live: int, rows: Ints, v: Floats, size: int, shift: Floats) -> None:
     """Reflect A and G (unless it is empty) by v, swap `rows[0]` to the end, and take its column out of G."""
     last, norm = live - 1, 0.0

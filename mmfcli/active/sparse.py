@@ -12,7 +12,7 @@ from mmfcli.active._sparse_pairs import dropped_rows, merge_pairs, plan_pairs, p
 from mmfcli.active.interface import Outcome, Step, Survey, keep_largest, remaining
 from mmfcli.rotations.groups import Groups
 from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
-from mmfcli.runtime.jit import kernel, prefetch
+from mmfcli.runtime.jit import compiled, prefetch
 from mmfcli.runtime.threads import split
 
 
@@ -126,7 +126,7 @@ class SparseActive:
         return sp.csr_array(upper + upper.T + sp.diags_array(self.diagonal[order]))
 
 
-@kernel
+@compiled
 def close_gaps(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats,
     indptr: Ints, new_indices: Ints, new_data: Floats,
@@ -138,7 +138,7 @@ def close_gaps(
             at += np.uint64(1)
 
 
-@kernel
+@compiled
 def split_diagonal(
     first: int, last: int, indptr: Ints, all_indices: Ints, all_data: Floats,
     diagonal: Floats, begin: Ints, end: Ints, indices: Ints, data: Floats,
@@ -155,7 +155,7 @@ def split_diagonal(
         end[i] = at
 
 
-@kernel
+@compiled
 def survey_rows(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats,
     energy: Floats, columns: Ints, values: Floats,
@@ -171,7 +171,7 @@ def survey_rows(
         energy[i] = total
 
 
-@kernel
+@compiled
 def couple_rows(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats,
     partners: Ints, entries: Floats, products: Floats,

@@ -20,7 +20,7 @@ from mmfcli.clustering.small_parts import (
     pruned,
 )
 from mmfcli.coarsening.affinity import THINNED, affinity_of
-from mmfcli.coarsening.haar import Coarsening, Tree
+from mmfcli.coarsening.haar import Coarsening, MergeTree
 from mmfcli.engine.factorize import factorize_intake
 from mmfcli.errors import MMFError, OptionError
 from mmfcli.factors.factorization import Factorization
@@ -108,7 +108,7 @@ def _partition(
     def search(kept: Flags, count: int) -> tuple[Ints, Floats]:
         part = weights if kept.all() else weights[kept][:, kept]
         labels = _searched(part, count, rng, tell)
-        clusters = moves.Level.of(part).contracted(labels)
+        clusters = moves.ClusterGraph.of(part).contracted(labels)
         return labels, clusters.inner - clusters.volumes**2
 
     return around_scraps(components_of(weights), weights.sum(axis=1), count, search)
@@ -118,7 +118,7 @@ def _searched(
     weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
 ) -> Ints:
     """Build a tree, cut it, refine the cut; then again with a tree that respects the refined clusters."""
-    graph = moves.Level.of(weights)
+    graph = moves.ClusterGraph.of(weights)
     criterion = _balanced(count) if count else cuts.MODULARITY
     attempts, cycles = (4 if weights.nnz <= SMALL else 1), (2 if weights.nnz <= MEDIUM else 1)
     found, first_trees = [], []
@@ -182,7 +182,7 @@ def _by_size(labels: Ints) -> Ints:
     return np.argsort(np.lexsort((first, -sizes)))[labels]
 
 
-def _figures(labels: Ints, tree: Tree) -> tuple[Floats, Floats]:
+def _figures(labels: Ints, tree: MergeTree) -> tuple[Floats, Floats]:
     """Every edge lies under exactly one merge, so the tree alone gives each cluster's inner weight and volume."""
     total = tree.degrees.sum() or 1.0
     first, second = labels[tree.pairs.T]
@@ -192,7 +192,7 @@ def _figures(labels: Ints, tree: Tree) -> tuple[Floats, Floats]:
 
 
 def _described(
-    labels: Ints, tree: Tree, estimated: bool, taken_as: str, unattached: int, memberships: Floats | None
+    labels: Ints, tree: MergeTree, estimated: bool, taken_as: str, unattached: int, memberships: Floats | None
 ) -> Clustering:
     inner, volumes = _figures(labels, tree)
     smaller = np.minimum(volumes, 1 - volumes)

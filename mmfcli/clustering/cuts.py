@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.runtime.arrays import Floats, Ints
-from mmfcli.runtime.jit import inline, kernel
+from mmfcli.runtime.jit import compiled, inline
 
 
 class Criterion(NamedTuple):
@@ -47,30 +47,30 @@ def compacted(labels: Ints) -> Ints:
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
 
 
-def clusters_after(tree: Tree, merged: np.ndarray) -> Ints:
+def clusters_after(tree: MergeTree, merged: np.ndarray) -> Ints:
     """The labels that result from the merges marked in `merged`."""
     return compacted(follow_merges(tree.pairs, merged))
 
 
-def subtree_figures(tree: Tree) -> tuple[Ints, Floats, Floats]:
+def subtree_figures(tree: MergeTree) -> tuple[Ints, Floats, Floats]:
     """Each merge's two children, and the inner weight and volume of all 2n − 1 nodes, leaves first."""
     unit = tree.degrees.sum() or 1.0
     return add_up(tree.pairs, tree.weights / unit, tree.degrees / unit)
 
 
-def best_cut(tree: Tree) -> Ints:
+def best_cut(tree: MergeTree) -> Ints:
     """The cut of greatest modularity."""
     return clusters_after(tree, merges_of_best_cut(*subtree_figures(tree)))
 
 
-def best_cut_into(tree: Tree, count: int, criterion: Criterion) -> Ints:
+def best_cut_into(tree: MergeTree, count: int, criterion: Criterion) -> Ints:
     """The best cut into `count` clusters, among the top of the tree."""
     n = len(tree.degrees)
     leaves = max(count, min(n, 16 * count + 256, 50_000_000 // count))
     return clusters_after(tree, merges_of_best_cut_into(*subtree_figures(tree), count, leaves, criterion))
 
 
-@kernel
+@compiled
 def follow_merges(pairs: Ints, merged: np.ndarray) -> Ints:
     labels = np.arange(len(pairs) + 1)
     for m in range(len(pairs) - 1, -1, -1):
@@ -79,7 +79,7 @@ def follow_merges(pairs: Ints, merged: np.ndarray) -> Ints:
     return labels
 
 
-@kernel
+@compiled
 def add_up(pairs: Ints, weights: Floats, degrees: Floats) -> tuple[Ints, Floats, Floats]:
     n = len(degrees)
     children, names = np.empty((n - 1, 2), np.int64), np.arange(n)
@@ -93,7 +93,7 @@ def add_up(pairs: Ints, weights: Floats, degrees: Floats) -> tuple[Ints, Floats,
     return children, inner, volumes
 
 
-@kernel
+@compiled
 def merges_of_best_cut(children: Ints, inner: Floats, volumes: Floats) -> np.ndarray:
     n = len(children) + 1
     best, merged = np.empty(2 * n - 1), np.zeros(2 * n - 1, np.bool_)
@@ -108,7 +108,7 @@ def merges_of_best_cut(children: Ints, inner: Floats, volumes: Floats) -> np.nda
     return merged[n:]
 
 
-@kernel
+@compiled
 def merges_of_best_cut_into(
     children: Ints, inner: Floats, volumes: Floats, count: int, leaves: int, criterion: Criterion
 ) -> np.ndarray:

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmfcli.clustering.cuts import add_up
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.runtime.arrays import Flags, Floats, Ints, offsets
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 
-def linkage_of(tree: Tree) -> Floats:
+def linkage_of(tree: MergeTree) -> Floats:
     """A merge's height is the number of halvings that take the nodes to the clusters it leaves.
 
     All isolated nodes together count as one, so that they do not flatten the rest of the tree.
@@ -31,7 +31,7 @@ def node_sizes(linkage: Floats) -> Ints:
     return np.append(np.ones(len(linkage) + 1), linkage[:, 3]).astype(np.int64)
 
 
-@kernel
+@compiled
 def first_places(children: Ints, sizes: Ints) -> Ints:
     """Where each node's run of leaves starts in the dendrogram."""
     places = np.zeros(len(sizes), np.int64)

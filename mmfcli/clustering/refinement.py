@@ -6,15 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.clustering.cuts import Criterion, clusters_after, compacted, score
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.runtime.arrays import Floats, Index, Ints, members
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 # Each level that is refined has this many times the nodes of the next.
 COARSER = 2.5
 
 
-class Level(NamedTuple):
+class ClusterGraph(NamedTuple):
     """A graph of clusters. Row i's edges lie at `indptr[i] : indptr[i + 1]`."""
 
     indptr: Ints
@@ -24,13 +24,13 @@ class Level(NamedTuple):
     volumes: Floats
 
     @classmethod
-    def of(cls, weights: sp.csr_array) -> "Level":
+    def of(cls, weights: sp.csr_array) -> "ClusterGraph":
         unit = weights.data.sum() or 1.0
         arrays = weights.indptr.astype(np.int64), weights.indices.view(Index), weights.data / unit
         return cls(*arrays, np.zeros(weights.shape[0]), weights.sum(axis=1) / unit)
 
-    def contracted(self, labels: Ints) -> "Level":
-        return Level(*contract(*self, labels, *members(labels)))
+    def contracted(self, labels: Ints) -> "ClusterGraph":
+        return ClusterGraph(*contract(*self, labels, *members(labels)))
 
     def figures(self, labels: Ints) -> tuple[Floats, Floats]:
         """Each cluster's inner weight and volume."""
@@ -42,7 +42,7 @@ class Level(NamedTuple):
         return total_score(clusters.inner, clusters.volumes, criterion)
 
 
-def refined(graph: Level, tree: Tree, labels: Ints, criterion: Criterion, rng: np.random.Generator) -> Ints:
+def refined(graph: ClusterGraph, tree: MergeTree, labels: Ints, criterion: Criterion, rng: np.random.Generator) -> Ints:
     """Move subtrees between clusters while the score rises: large ones first, single nodes last.
 
     The clusters must come from cutting the tree. Under modularity their number may change.
@@ -65,7 +65,7 @@ def refined(graph: Level, tree: Tree, labels: Ints, criterion: Criterion, rng: n
     return current
 
 
-@kernel
+@compiled
 def total_score(inner: Floats, volumes: Floats, criterion: Criterion) -> float:
     total = 0.0
     for c in range(len(inner)):
@@ -73,7 +73,7 @@ def total_score(inner: Floats, volumes: Floats, criterion: Criterion) -> float:
     return total
 
 
-@kernel
+@compiled
 def contract(
     indptr: Ints, indices: Ints, data: Floats, inner: Floats, volumes: Floats, labels: Ints, order: Ints, bounds: Ints
 ) -> tuple[Ints, Ints, Floats, Floats, Floats]:
@@ -97,7 +97,7 @@ def contract(
     return new_indptr, new_indices[:at], new_data[:at], new_inner, new_volumes
 
 
-@kernel
+@compiled
 def move_nodes(
     indptr: Ints,
     indices: Ints,

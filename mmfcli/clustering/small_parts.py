@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfcli.clustering import cuts
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.runtime.arrays import Flags, Floats, Ints
 
 # A part with less than this share of the mean cluster's volume, and of its nodes, is a scrap.
@@ -16,7 +16,7 @@ FAR_SHARPER = 10
 
 
 class Cut(NamedTuple):
-    tree: Tree
+    tree: MergeTree
     labels: Ints
     criterion: cuts.Criterion
 
@@ -28,7 +28,9 @@ def are_scraps(labels: Ints, degrees: Floats, count: int) -> Flags:
     return is_light & (np.bincount(labels, linked) <= SCRAP * linked.sum() / count)
 
 
-def far_sharper_cut(labels: Ints, trees: list[Tree], figures: Callable[[Ints], tuple[Floats, Floats]]) -> Cut | None:
+def far_sharper_cut(
+    labels: Ints, trees: list[MergeTree], figures: Callable[[Ints], tuple[Floats, Floats]]
+) -> Cut | None:
     """The least normalized cut of these trees, if it has no scrap and is far sharper than `labels`.
 
     Balance decides among cuts of similar sharpness. It is no reason to cut through one part of a graph
@@ -78,21 +80,21 @@ def around_scraps(
     return everyone, int(tiny[components].sum())
 
 
-def inside_components(tree: Tree) -> Flags:
+def inside_components(tree: MergeTree) -> Flags:
     """Merges up to the last one that an edge supports."""
     return np.cumsum(tree.weights[::-1] > 0)[::-1] > 0
 
 
-def pruned(tree: Tree, kept: Flags) -> Tree:
+def pruned(tree: MergeTree, kept: Flags) -> MergeTree:
     """The tree over some whole components. Those are joined in a chain, in place of the merges above them."""
     inside = inside_components(tree) & kept[tree.pairs[:, 0]]
     roots = np.setdiff1d(np.flatnonzero(kept), tree.pairs[inside, 0])
     pairs = np.concatenate([tree.pairs[inside], np.column_stack([roots[:-1], roots[1:]])])
     renamed = (np.cumsum(kept) - 1).astype(tree.pairs.dtype)
-    return Tree(renamed[pairs], np.pad(tree.weights[inside], (0, len(roots) - 1)), tree.degrees[kept])
+    return MergeTree(renamed[pairs], np.pad(tree.weights[inside], (0, len(roots) - 1)), tree.degrees[kept])
 
 
-def has_clinging_scraps(labels: Ints, tree: Tree) -> bool:
+def has_clinging_scraps(labels: Ints, tree: MergeTree) -> bool:
     """Whether a scrap went with a sibling of several clusters. The tree cannot tell which its edges reach."""
     first, second = labels[tree.pairs.T]
     volumes = np.bincount(labels, tree.degrees) / (tree.degrees.sum() or 1)

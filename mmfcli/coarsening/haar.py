@@ -12,7 +12,7 @@ from mmfcli.active.sparse import SparseActive
 from mmfcli.coarsening.affinity import rescaled, root_of_degrees
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel, prefetch
+from mmfcli.runtime.jit import compiled, prefetch
 from mmfcli.runtime.threads import split
 from mmfcli.search.greedy_matching import NO_OFFER, accept, offer
 
@@ -26,7 +26,7 @@ TWIN_MARKUP = 2
 
 
 @dataclass(frozen=True)
-class Tree:
+class MergeTree:
     """Merge m joins the clusters named by rows `pairs[m]`, the second of which names the union.
 
     `weights[m]` is the weight of the edges between the two, and `degrees` are the rows' own. They
@@ -132,16 +132,16 @@ class Coarsening:
         self.rows, self.within = self.rows[kept], self.within[kept]
         self.mass, self.sizes, self.probes = self.mass[kept], self.sizes[kept], self.probes.take(kept, axis=0)
 
-    def tree(self) -> Tree:
+    def tree(self) -> MergeTree:
         """Merge what is left, down to one row."""
         while (n := len(self.rows)) > 1:
             most = max(1, int(PACE * n))
             self.merge(*self.propose(Quota(int(0.45 * most), most)))
         pairs, weights = map(np.concatenate, zip(*self._merges, strict=True))
-        return Tree(pairs, weights, self.degrees)
+        return MergeTree(pairs, weights, self.degrees)
 
 
-@kernel
+@compiled
 def diffuse(first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats, x: Floats, out: Floats) -> None:
     """`out = (I + N) x / 2`."""
     # Numba vectorizes loops of unknown length, but unrolls those of known length into scalar code.
@@ -159,7 +159,7 @@ def diffuse(first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: 
             out[i, c] = np.float32(0.5) * total[c]
 
 
-@kernel
+@compiled
 def price_edges(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats,
     diagonal: Floats, mass: Floats, sizes: Floats, within: Ints, probes: Floats, partners: Ints, costs: Floats,
@@ -193,7 +193,7 @@ def price_edges(
                 partners[i, place], costs[i, place] = j, cost
 
 
-@kernel
+@compiled
 def list_offers(partners: Ints, costs: Floats, offers: Ints, best: Ints) -> int:
     """Add a twin to each row's offers, and return how many rows have any.
 
@@ -214,7 +214,7 @@ def list_offers(partners: Ints, costs: Floats, offers: Ints, best: Ints) -> int:
     return linked
 
 
-@kernel
+@compiled
 def entries_of(
     first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats, pairs: Ints, out: Floats
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mmfcli.active.interface import Quota, Step
 from mmfcli.engine.error_objective import BLOCK_ORDER, DENSE_ORDER, Searcher, retire_unrotated, start
-from mmfcli.engine.level_loop import Plan, Progress, Run, Stop
+from mmfcli.engine.level_loop import Progress, Run, Schedule, Stop
 from mmfcli.engine.schedules import TowardsCore
 from mmfcli.engine.smooth_objective import SmoothPairs, searcher_for
 from mmfcli.errors import OptionError
@@ -168,7 +168,7 @@ def fewest_bytes(intake: Intake, options: Options, allowance: float, progress: P
 
     def attempt(order: int) -> Run:
         searcher = Searcher(options, order, 0, compact=True)
-        plan: Plan = (
+        plan: Schedule = (
             TowardsCore(1, intake.energy, searcher.pace, allowance, options.levels)
             if options.levels
             else WhileShrinking(allowance)

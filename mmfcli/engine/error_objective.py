@@ -8,9 +8,9 @@ import numpy as np
 
 from mmfcli.active.dense import DenseActive
 from mmfcli.active.interface import Quota, Searchable, Step
-from mmfcli.active.sequential import InPlaceActive
+from mmfcli.active.sequential import SequentialActive
 from mmfcli.active.sparse import SparseActive
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.engine.level_loop import Run, Stop, activate
 from mmfcli.errors import MMFError
 from mmfcli.matrices.in_memory import Intake
@@ -50,7 +50,7 @@ def start(intake: Intake, options: Options, order: int) -> Run:
             raise MMFError(f"{limit}, and the matrix has {n:,}; use --method parallel")
         memory.require(24 * n * n, f"--method {options.method}", "use --method parallel")
         a = intake.matrix.copy() if isinstance(intake.matrix, np.ndarray) else intake.matrix.toarray()
-        return Run(InPlaceActive(a, gram=options.method == "jacobi"))
+        return Run(SequentialActive(a, gram=options.method == "jacobi"))
     if options.search == "exact" and n > LARGEST_MATCHING:
         raise MMFError(
             f"--search exact takes at most {LARGEST_MATCHING:,} rows, and the matrix has {n:,}; use --search greedy"
@@ -85,7 +85,7 @@ class Searcher:
         return (0.75 if self.compact else 0.5) if self.blocks else 0.4
 
     def __call__(self, run: Run, quota: Quota) -> Step:
-        if isinstance(run.active, InPlaceActive):
+        if isinstance(run.active, SequentialActive):
             if self.options.method == "treelet":
                 return treelet_step(run.active)
             return jacobi_step(run.active, self.order, self.shuffle)
@@ -98,7 +98,7 @@ class Searcher:
             run.active = DenseActive(run.active.matrix(np.arange(run.size)).toarray(), ours=True)
         return self._propose(cast(Searchable, run.active), quota, self.widest)
 
-    def tree(self, run: Run) -> Tree | None:
+    def tree(self, run: Run) -> MergeTree | None:
         """Only the smooth objective has one."""
         return None
 
@@ -123,7 +123,7 @@ class Searcher:
 def retire_unrotated(run: Run, quota: Quota) -> Step:
     """The lightest rows, as they are: the one step that takes no room."""
     active = run.active
-    if isinstance(active, InPlaceActive):
+    if isinstance(active, SequentialActive):
         active = DenseActive(active.matrix(np.arange(run.size)))
     lightest = np.argsort(cast(Searchable, active).survey(1).energy, kind="stable")[: quota.most]
     return Step(Rotations.none(), lightest.astype(Index), pairs=True)

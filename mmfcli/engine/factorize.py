@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from mmfcli.engine.budget import fewest_bytes, least_error
 from mmfcli.engine.error_objective import Replay, default_order, start
-from mmfcli.engine.level_loop import Plan, Progress, Run, Stop
+from mmfcli.engine.level_loop import Progress, Run, Schedule, Stop
 from mmfcli.engine.refine import refined, require_refinable
 from mmfcli.engine.schedules import FixedSizes, TowardsCore, default_core
 from mmfcli.engine.smooth_objective import searcher_for
@@ -111,7 +111,7 @@ def _search(intake: Intake, options: Options, tell: Progress, reserved: int) -> 
         run, order = fewest_bytes(intake, options, allowance, tell)
     else:
         run, searcher = start(intake, options, order), searcher_for(intake, options, order)
-        plan: Plan = TowardsCore(
+        plan: Schedule = TowardsCore(
             core, intake.energy, searcher.pace, allowance, options.levels, careful=order == 2 and not smooth
         )
         if options.sizes:

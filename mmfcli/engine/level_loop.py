@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from mmfcli.active.dense import DenseActive
 from mmfcli.active.interface import Active, Quota, Step
 from mmfcli.active.sparse import SparseActive
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.factors import packing as storage
 from mmfcli.runtime.arrays import Index, Ints, Matrix
 
@@ -33,7 +33,7 @@ class Search(Protocol):
     def __call__(self, run: "Run", quota: Quota) -> Step: ...
 
 
-class Plan(Protocol):
+class Schedule(Protocol):
     allowance: float  # the squared error that the whole run may reach
 
     def quota(self, run: "Run") -> Quota | Stop:
@@ -59,7 +59,7 @@ class Run:
         self.lost = 0.0
         self.rotation_bytes = 0
         self.stopped_by: Stop | None = None
-        self.tree: Tree | None = None
+        self.tree: MergeTree | None = None
 
     @property
     def size(self) -> int:
@@ -74,7 +74,7 @@ class Run:
         """At least the size of the factor file, were the run to stop here."""
         return storage.fixed_bytes(self.n, len(self.steps)) + self.rotation_bytes + self.core_bytes
 
-    def complete(self, search: Search, plan: Plan, progress: Callable[[float], None] | None = None) -> "Run":
+    def complete(self, search: Search, plan: Schedule, progress: Callable[[float], None] | None = None) -> "Run":
         while isinstance(quota := plan.quota(self), Quota):
             if not self._level(search, quota, plan.allowance):
                 self.stopped_by = Stop.TOL

@@ -9,7 +9,7 @@ from mmfcli.active.interface import Step
 from mmfcli.errors import MMFError
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Ints, Matrix, offsets
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import each
 
 # A sweep visits every column of Q A Qᵀ, so its time grows with the square of the rows.
@@ -74,7 +74,7 @@ def refined(
     ]
 
 
-@kernel
+@compiled
 def unwind(x: Floats, y: Floats, support: Ints, starts: Ints, sizes: Ints, values: Floats, gradient: Floats) -> None:
     """Undo the reflections on x and y, adding the derivatives of `⟨y, Q x₀⟩`, where `x = Q x₀`."""
     width, at = x.shape[1], len(values)

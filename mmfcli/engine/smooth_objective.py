@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from mmfcli.active.interface import Quota, Searchable, Step
 from mmfcli.active.sparse import SparseActive
 from mmfcli.coarsening.affinity import Affinity, affinity_of, rescaled
-from mmfcli.coarsening.haar import PACE, Coarsening, Tree, haar_values
+from mmfcli.coarsening.haar import PACE, Coarsening, MergeTree, haar_values
 from mmfcli.engine.error_objective import Replay, Searcher, fill_limit
 from mmfcli.engine.level_loop import Run
 from mmfcli.matrices.in_memory import Intake
@@ -52,7 +52,7 @@ class SmoothPairs:
             self.levels += 1
         self.proposed = None
 
-    def tree(self, run: Run) -> Tree:
+    def tree(self, run: Run) -> MergeTree:
         """The run's merges, and those that would follow them up to the root."""
         self._catch_up(run)
         return _of_affinity(self.coarsening.tree(), self.affinity)
@@ -87,12 +87,12 @@ class SmoothBlocks(Searcher):
     def _propose(self, active: Searchable, quota: Quota, width: int) -> Step:
         return retire_blocks(_Energies(active, self.smooth[self.operator.rows]), quota, width, compact=False)
 
-    def tree(self, run: Run) -> Tree:
+    def tree(self, run: Run) -> MergeTree:
         coarsening = Coarsening.of_graph(self.affinity.weights, np.random.default_rng(self.options.seed))
         return _of_affinity(coarsening.tree(), self.affinity)
 
 
-def _of_affinity(tree: Tree, affinity: Affinity) -> Tree:
+def _of_affinity(tree: MergeTree, affinity: Affinity) -> MergeTree:
     return replace(tree, taken_as=affinity.taken_as, exact=affinity.exact)
 
 

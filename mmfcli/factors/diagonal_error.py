@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mmfcli.runtime.arrays import Floats, Ints, strips
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import each, workers
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def _diagonal_entries(factors: "Factorization", rows: Ints) -> Floats:
     return np.einsum("i,ij,ij->j", factors.diagonal, w, w) + np.einsum("ij,ij->j", in_core, factors.core @ in_core)
 
 
-@kernel
+@compiled
 def unrotate_diagonal(diagonal: Floats, support: Ints, starts: Ints, values: Floats) -> None:
     """From H's diagonal to F's, for pairs. One row of each pair retires, so H has nothing between the two."""
     for r in range(len(values) - 1, -1, -1):

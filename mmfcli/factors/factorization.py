@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import norm
 from scipy.sparse.linalg import LinearOperator
 
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.errors import MMFError, OptionError
 from mmfcli.factors import packing as storage
 from mmfcli.factors.diagonal_error import DiagonalError, worst_on_diagonal
 from mmfcli.factors.matrix_functions import Spectrum
 from mmfcli.matrices.validation import real_vectors
 from mmfcli.options import whole
-from mmfcli.rotations.dense_blocks import Expanded
+from mmfcli.rotations.dense_blocks import DenseBlocks
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats, Ints, Matrix, as_array
@@ -62,7 +62,7 @@ class Factorization(LinearOperator):
     fingerprint: str = ""
     precision: float = 2.0**-52  # of the input's entries
     nodes: NDArray[Any] | None = None  # each row's id, if the input had ids
-    tree: Tree | None = None  # with the smooth objective, the merges up to the root
+    tree: MergeTree | None = None  # with the smooth objective, the merges up to the root
     input_diagonal: Floats | None = None  # of A; the factor file does not hold it
 
     def __post_init__(self) -> None:
@@ -229,8 +229,8 @@ class Factorization(LinearOperator):
     _transpose = _adjoint
 
     @cached_property
-    def _expanded(self) -> Expanded:
-        return Expanded.of(self.rotations, self.level_offsets)
+    def _expanded(self) -> DenseBlocks:
+        return DenseBlocks.of(self.rotations, self.level_offsets)
 
     def _rotate(self, block: Floats, inverse: bool = False) -> None:
         (self._expanded if block.ndim == 1 else self.rotations).apply(block, inverse)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfcli.coarsening.haar import Tree
+from mmfcli.coarsening.haar import MergeTree
 from mmfcli.errors import MMFError
 from mmfcli.factors import packing as storage
 from mmfcli.factors.factorization import Factorization
@@ -166,8 +166,8 @@ def _check(arrays: dict[str, NDArray[Any]]) -> None:
     _expect(size and fits, "the core has an index out of range")
 
 
-def _tree(arrays: dict[str, NDArray[Any]], n: int) -> Tree:
-    tree = Tree(arrays["tree_pairs"].astype(Index).reshape(-1, 2), arrays["tree_weights"], arrays["tree_degrees"])
+def _tree(arrays: dict[str, NDArray[Any]], n: int) -> MergeTree:
+    tree = MergeTree(arrays["tree_pairs"].astype(Index).reshape(-1, 2), arrays["tree_weights"], arrays["tree_degrees"])
     whole = len(tree.degrees) == n and len(tree.pairs) == len(tree.weights) == n - 1 and (tree.pairs < n).all()
     _expect(whole, "the tree has an index out of range")
     merges, gone_at = np.arange(n - 1), np.full(n, n)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mmfcli.errors import MMFError
 from mmfcli.formats.contents import Contents, Entry, choose
-from mmfcli.formats.on_disk import Stored, flat_reader
+from mmfcli.formats.on_disk import DiskMatrix, flat_reader
 from mmfcli.formats.source import Source
 from mmfcli.matrices.validation import require_real, require_room
 from mmfcli.runtime import memory
@@ -68,7 +68,7 @@ def _is_numeric(dataset: h5py.Dataset) -> bool:
     return dataset.dtype.kind in "biufc" or dataset.dtype.names == ("real", "imag")
 
 
-def _dense(source: Source, dataset: h5py.Dataset, transposed: bool) -> Stored:
+def _dense(source: Source, dataset: h5py.Dataset, transposed: bool) -> DiskMatrix:
     def read(rows: Any, columns: Any) -> NDArray[Any]:
         return dataset[rows, columns] if dataset.ndim == 2 else dataset[rows][:, None]
 
@@ -76,7 +76,7 @@ def _dense(source: Source, dataset: h5py.Dataset, transposed: bool) -> Stored:
     offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
     plain = offset is not None and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
     reader = flat_reader(source, offset, dataset.shape, dataset.dtype) if plain and offset else read
-    return Stored(source, dataset.shape, dataset.dtype, transposed, reader)
+    return DiskMatrix(source, dataset.shape, dataset.dtype, transposed, reader)
 
 
 def _sparse_entry(group: h5py.Group, members: dict[str, h5py.Dataset]) -> Entry | None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mmfcli.errors import MMFError
 from mmfcli.formats.contents import Contents, Entry, choose
-from mmfcli.formats.on_disk import Stored, flat_reader
+from mmfcli.formats.on_disk import DiskMatrix, flat_reader
 from mmfcli.formats.source import Source
 from mmfcli.matrices.validation import require_room
 from mmfcli.runtime import memory
@@ -31,7 +31,7 @@ def read_npy(source: Source) -> Contents:
         raise MMFError(PICKLED)
     shape = shape[::-1] if by_column else shape
     read = flat_reader(source, source.stream.tell(), shape, dtype)
-    return Contents(Stored(source, shape, dtype, by_column and len(shape) == 2, read), flat=len(shape) == 1)
+    return Contents(DiskMatrix(source, shape, dtype, by_column and len(shape) == 2, read), flat=len(shape) == 1)
 
 
 def read_npz(source: Source, dataset: str | None) -> Contents:

@@ -14,7 +14,7 @@ import numpy as np
 from mmfcli.errors import MMFError
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats, Int, Ints
-from mmfcli.runtime.jit import inline, kernel
+from mmfcli.runtime.jit import compiled, inline
 from mmfcli.runtime.threads import each
 
 CHUNK = 2**20
@@ -133,7 +133,7 @@ def digit_at(text: Ints, at: int) -> np.uint64:
     return np.uint64(text[np.uint64(at)]) - np.uint64(ZERO)
 
 
-@kernel
+@compiled
 def nearest_float(digits: np.uint64, power: int, cut: bool, significands: Ints, exponents: Ints) -> float:
     """`digits · 10^power`, correctly rounded, or NaN where 64 bits cannot tell (after Lemire 2021).
 
@@ -157,7 +157,7 @@ def nearest_float(digits: np.uint64, power: int, cut: bool, significands: Ints, 
     return value * np.int64(exponents[power + REACH] + 65 - max(shift, 0) + 1023 << 52).view(np.float64)
 
 
-@kernel
+@compiled
 def parse_lines(
     text: Ints, separator: int, strict: bool, significands: Ints, exponents: Ints,
     integers: Ints, reals: Floats, unsure: Ints,

@@ -13,7 +13,7 @@ from mmfcli.matrices.validation import require_real
 from mmfcli.runtime.arrays import Ints
 
 
-class Stored(LazyMatrix):
+class DiskMatrix(LazyMatrix):
     """`read(rows, columns)` gives entries as the file lays them out; `transposed` says that is by column.
 
     A vector is one column.
@@ -36,7 +36,7 @@ class Stored(LazyMatrix):
     def toarray(self) -> NDArray[Any]:
         if not self.transposed:
             return super().toarray()
-        return Stored(self.source, self.shape[::-1], self.dtype, False, self.read).toarray().T
+        return DiskMatrix(self.source, self.shape[::-1], self.dtype, False, self.read).toarray().T
 
 
 def flat_reader(source: Source, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmfcli.errors import MMFError, OptionError
-from mmfcli.lowrank.measurement import Referee, Result
+from mmfcli.lowrank.measurement import ErrorMeter, Result
 from mmfcli.matrices.in_memory import Intake, take_in
 from mmfcli.options import whole
 from mmfcli.runtime import memory
@@ -19,7 +19,7 @@ TIE, ROUNDING = 1.05, 1e-11
 
 
 @dataclass(frozen=True)
-class Contest:
+class Comparison:
     results: list[Result]
     left_out: dict[str, str]
     coherence: list[dict[str, Any]]  # at each rank
@@ -36,7 +36,7 @@ def compare_nystrom(
     order: int | None = None,
     seed: int = 0,
     progress: Callable[[str, float], None] | None = None,
-) -> Contest:
+) -> Comparison:
     """Approximate a symmetric matrix by MMF, Nyström and column sampling at each rank, and judge the errors.
 
     `mmf` has a core of the rank's size; `mmf-equal-bytes` may take the 8nr bytes of a Nyström factor.
@@ -55,13 +55,13 @@ def compare_nystrom(
         trials = whole("--trials", trials, 1) or 1
         memory.require(8 * n * ranks[-1] * (8 + 2 * trials * intake.dense), "the comparison", "lower --ranks")
         tell("Finding the leading singular vectors", 0)
-        referee = Referee(intake, ranks[-1], np.random.default_rng(whole("--seed", seed, 0)))
+        referee = ErrorMeter(intake, ranks[-1], np.random.default_rng(whole("--seed", seed, 0)))
         results = []
         for number, rank in enumerate(ranks):
             for done, result in enumerate(referee.results_at(rank, trials, order), 1):
                 results.append(result)
                 tell("Comparing", (sum(ranks[:number]) + rank * done / 8) / sum(ranks))
-    return Contest(
+    return Comparison(
         results, referee.left_out, [referee.coherence(rank) for rank in ranks], *_judged(results, intake.precision)
     )
 

@@ -59,7 +59,7 @@ def _timed(build: Callable[[], Built]) -> tuple[Built, float]:
     return build(), time.perf_counter() - start
 
 
-class Referee:
+class ErrorMeter:
     def __init__(self, intake: Intake, largest_rank: int, rng: np.random.Generator) -> None:
         self.intake, self.a, self.rng, self.n = intake, Operand(intake.matrix), rng, intake.n
         # The best approximation of the matrix as given spends its rank on rounding too, if nothing else is left.

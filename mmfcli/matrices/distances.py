@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.runtime.arrays import Floats, Ints, Matrix
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 
 def squared_distances(left: Matrix, right: Matrix) -> Floats:
@@ -16,7 +16,7 @@ def squared_distances(left: Matrix, right: Matrix) -> Floats:
     return cdist(left, right, "sqeuclidean")
 
 
-@kernel
+@compiled
 def sparse_distances(
     indptr: Ints, indices: Ints, data: Floats, other_indptr: Ints, other_indices: Ints, other_data: Floats
 ) -> Floats:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfcli.runtime.arrays import Floats, Index, Int, Ints, Matrix
-from mmfcli.runtime.jit import inline, kernel
+from mmfcli.runtime.jit import compiled, inline
 from mmfcli.runtime.threads import split
 
 LARGEST_FACTOR = 2**15
@@ -54,7 +54,7 @@ def digests(i: Int, j: Int, value: float, bits: np.uint64) -> tuple[np.uint64, n
     return (z, factor * bits) if value != 0 else (np.uint64(0), np.uint64(0))
 
 
-@kernel
+@compiled
 def scan_dense(first: int, last: int, a: Floats, bits: Ints, energies: Floats) -> tuple[Int, ...]:
     nonzeros, totals = 0, np.zeros((3, 2), np.uint64)
     for i in range(first, last):
@@ -72,7 +72,7 @@ def scan_dense(first: int, last: int, a: Floats, bits: Ints, energies: Floats) -
     return nonzeros, above[0] + own[0], below[0] + own[0], above[1] + own[1], below[1] + own[1]
 
 
-@kernel
+@compiled
 def scan_sparse(
     first: int, last: int, indptr: Ints, indices: Ints, data: Floats, bits: Ints, energies: Floats
 ) -> tuple[Int, ...]:

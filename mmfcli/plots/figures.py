@@ -20,7 +20,7 @@ from mmfcli.runtime.arrays import Floats, Ints, as_array
 if TYPE_CHECKING:
     from mmfcli.clustering.communities import Clustering
     from mmfcli.lowrank.coherence import Coherence
-    from mmfcli.lowrank.comparison import Contest
+    from mmfcli.lowrank.comparison import Comparison
 
 PIXELS = 256
 STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "mmf"}
@@ -117,7 +117,7 @@ def plot_coherence(name: str, found: "Coherence") -> None:
         figure.suptitle(f"γ = {found.gamma:.3g} at rank {found.rank} ({found.status})")
 
 
-def plot_contest(name: str, contest: "Contest") -> None:
+def plot_contest(name: str, contest: "Comparison") -> None:
     methods = list(dict.fromkeys(row.method for row in contest.results))
     with drawn(name, 10, 4.2) as figure:
         by_rank, by_bytes = figure.subplots(1, 2, sharey=True)

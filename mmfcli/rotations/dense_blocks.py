@@ -11,7 +11,7 @@ import numpy as np
 from mmfcli.rotations.groups import Groups
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 WIDTH = 32
 # A level is multiplied out if that takes at most this many times the numbers in its rotations.
@@ -19,7 +19,7 @@ GROWTH = 4
 
 
 @dataclass(frozen=True)
-class Expanded:
+class DenseBlocks:
     """Q as `matrices[b]` on the rows `members[bounds[b] : bounds[b + 1]]`, in order, and then `rest`."""
 
     members: Ints
@@ -62,7 +62,7 @@ class Expanded:
             self.rest.apply(x)
 
 
-@kernel
+@compiled
 def multiply_blocks(x: Floats, members: Ints, bounds: Ints, matrices: Floats, inverse: bool) -> None:
     count, width = len(matrices), matrices.shape[1]
     near, result = np.zeros(width), np.empty(width)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Index, Int, Ints, members
-from mmfcli.runtime.jit import inline, kernel
+from mmfcli.runtime.jit import compiled, inline
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def root(parent: Ints, i: Int) -> int:
     return i
 
 
-@kernel
+@compiled
 def linked_rows(size: int, support: Ints, starts: Ints, sizes: Ints) -> Ints:
     parent, labels, count = np.arange(size), np.empty(size, np.int64), 0
     for r in range(len(sizes)):
@@ -83,7 +83,7 @@ def linked_rows(size: int, support: Ints, starts: Ints, sizes: Ints) -> Ints:
     return labels
 
 
-@kernel
+@compiled
 def pack_runs(bounds: Ints, width: int) -> Ints:
     packed, count = np.zeros(len(bounds), np.int64), 0
     for g in range(1, len(bounds)):

@@ -5,7 +5,7 @@ import numpy as np
 from mmfcli.factors.factorization import Factorization
 from mmfcli.rotations.groups import root
 from mmfcli.runtime.arrays import Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 
 def tree_order(factors: Factorization) -> Ints:
@@ -13,7 +13,7 @@ def tree_order(factors: Factorization) -> Ints:
     return joined_order(factors.n, rotations.support, rotations.starts, rotations.sizes)
 
 
-@kernel
+@compiled
 def joined_order(n: int, support: Ints, starts: Ints, sizes: Ints) -> Ints:
     """Each rotation strings together the runs of rows that it touches."""
     parent, following, last = np.arange(n), np.full(n, -1), np.arange(n)

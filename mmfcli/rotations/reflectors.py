@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Rotations:
         (reflect_vector if x.ndim == 1 else reflect_columns)(x, *self.arrays, inverse)
 
 
-@kernel
+@compiled
 def reflect_vector(x: Floats, support: Ints, starts: Ints, sizes: Ints, values: Floats, inverse: bool) -> None:
     count = len(sizes)
     cursor = len(values) if inverse else 0
@@ -102,7 +102,7 @@ def reflect_vector(x: Floats, support: Ints, starts: Ints, sizes: Ints, values: 
             x[support[start + p]] -= shift * values[at + p]
 
 
-@kernel
+@compiled
 def reflect_columns(x: Floats, support: Ints, starts: Ints, sizes: Ints, values: Floats, inverse: bool) -> None:
     count, width = len(sizes), x.shape[1]
     shift = np.empty(width)

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 
 def sparse_basis(n: int, rotations: Rotations) -> sp.csr_array:
@@ -31,7 +31,7 @@ def sparse_basis(n: int, rotations: Rotations) -> sp.csr_array:
         done, at, needed = reflect_sparse_rows(begin, end, indices, data, used, *rotations.arrays, done, at)
 
 
-@kernel
+@compiled
 def compact_rows(begin: Ints, end: Ints, indices: Ints, data: Floats, new_indices: Ints, new_data: Floats) -> None:
     at = 0
     for i in range(len(begin)):
@@ -40,7 +40,7 @@ def compact_rows(begin: Ints, end: Ints, indices: Ints, data: Floats, new_indice
             at += 1
 
 
-@kernel
+@compiled
 def reflect_sparse_rows(
     begin: Ints, end: Ints, indices: Ints, data: Floats, used: int,
     support: Ints, starts: Ints, sizes: Ints, values: Floats, done: int, at: int,

@@ -35,7 +35,7 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def kernel(function: Function) -> Function:
+def compiled(function: Function) -> Function:
     """Compile on first use, and keep the machine code for later processes."""
     options: dict[str, Any] = {
         "nogil": True,
@@ -44,14 +44,14 @@ def kernel(function: Function) -> Function:
         "no_cfunc_wrapper": True,
     }
     try:
-        compiled = numba.njit(cache=True, **options)(function)
+        dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the installation nor the home folder is writable
-        compiled = numba.njit(cache=_use_private_cache(), **options)(function)
+        dispatcher = numba.njit(cache=_use_private_cache(), **options)(function)
     # Numba drops cached code when the kernel's own file changes, but the code also holds whatever the
     # kernel takes from other files. There is no public way to say so.
-    if index := getattr(getattr(compiled, "_cache", None), "_cache_file", None):
+    if index := getattr(getattr(dispatcher, "_cache", None), "_cache_file", None):
         index._source_stamp = _digest_of_sources()
-    return cast(Function, compiled)
+    return cast(Function, dispatcher)
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 
 from mmfcli.active.sequential import as_reflector, retire_row
 from mmfcli.runtime.arrays import Floats, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.search._support_growth import settle
 
 # Energies below this share of a block's largest drown in the rounding of its Gram matrix.
@@ -48,7 +48,7 @@ def localized_bases(a: Floats, g: Floats, share: float) -> tuple[Floats, Floats,
     return directions, costs, diagonals
 
 
-@kernel
+@compiled
 def localize(inner: Floats, gram: Floats, count: int, directions: Floats, costs: Floats, diagonals: Floats) -> None:
     size = inner.shape[1]
     rows, v, work, shift = np.empty(size, np.int64), np.empty(size), np.empty((size + 1, size)), np.empty(size)
@@ -74,7 +74,7 @@ def localize(inner: Floats, gram: Floats, count: int, directions: Floats, costs:
             diagonals[block, t] = a[live - 1, live - 1]
 
 
-@kernel
+@compiled
 def householder_rows(x: Floats, rows: Ints, v: Floats, shift: Floats) -> None:
     norm = 0.0
     for c in range(len(shift)):

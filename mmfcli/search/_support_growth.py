@@ -10,7 +10,7 @@ import numpy as np
 
 from mmfcli.active.sequential import as_reflector
 from mmfcli.runtime.arrays import Floats, Int, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.search.pair_angle import best_angle, half_angle
 
 # A pivot is taken if its fresh cost is within this factor of the lowest remembered one.
@@ -19,7 +19,7 @@ SLACK = 1.2
 WORTHWHILE = 1e-6
 
 
-@kernel
+@compiled
 def wavelet_cost(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int) -> tuple[float, float]:
     """`vᵀGv − s²`, which is half of what retiring the unit vector v discards, and `s = vᵀAv`."""
     energy, s = 0.0, 0.0
@@ -30,7 +30,7 @@ def wavelet_cost(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int) -> tupl
     return max(0.0, energy - s * s), s
 
 
-@kernel
+@compiled
 def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int, s: float, steps: Int, work: Floats) -> None:
     """Move v towards the lowest eigenvector of (A − s)² on these rows, by inverse iteration.
 
@@ -70,7 +70,7 @@ def polish(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int, s: float, ste
             v[p] *= norm
 
 
-@kernel
+@compiled
 def settle(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int, rounds: Int, work: Floats) -> float:
     """Alternate between s and v until the cost stops falling, and return it."""
     cost, s = wavelet_cost(a, g, rows, v, size)
@@ -83,7 +83,7 @@ def settle(a: Floats, g: Floats, rows: Ints, v: Floats, size: Int, rounds: Int, 
     return cost
 
 
-@kernel
+@compiled
 def grow_support(
     a: Floats,
     g: Floats,
@@ -129,7 +129,7 @@ def grow_support(
     return cost, size
 
 
-@kernel
+@compiled
 def exchange_rows(
     a: Floats, g: Floats, live: int, rows: Ints, v: Floats, size: Int, lines: Floats, work: Floats
 ) -> float:
@@ -152,7 +152,7 @@ def exchange_rows(
     return cost
 
 
-@kernel
+@compiled
 def dependent_rows(g: Floats, live: int, rows: Ints, factor: Floats) -> int:
     """If the rank is below both `len(rows)` and `live`, list that many rows and one more; else return 0.
 
@@ -182,7 +182,7 @@ def dependent_rows(g: Floats, live: int, rows: Ints, factor: Floats) -> int:
     return 0
 
 
-@kernel
+@compiled
 def next_wavelet(
     a: Floats, g: Floats, live: int, pivot: int, known: Floats, thorough: bool,
     rows: Ints, v: Floats, lines: Floats, work: Floats,
@@ -228,7 +228,7 @@ def next_wavelet(
     return cost, size
 
 
-@kernel
+@compiled
 def scratch(order: int, width: int) -> tuple[Ints, Floats, Floats, Floats]:
     """`rows`, `v`, `lines` and `work` for supports of this order among this many rows."""
     lines = np.empty((max(5, order + 1), width))

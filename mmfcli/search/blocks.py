@@ -9,7 +9,7 @@ from mmfcli.active.interface import Quota, Searchable, Step
 from mmfcli.rotations.groups import Groups
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Flags, Floats, Index, Int, Ints, offsets
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import each
 from mmfcli.search._block_bases import localized_bases, sharpen, spectral_bases
 from mmfcli.search.neighbourhoods import neighbourhoods
@@ -56,7 +56,7 @@ def retire_blocks(
     return Step(rotations, groups.members[retired])
 
 
-@kernel
+@compiled
 def householder(x: Floats, rest: Floats) -> None:
     """Overwrite x with the v (v[0] = 1) that reflects it to its first axis, and reflect `rest`'s rows."""
     length = 0.0
@@ -75,7 +75,7 @@ def householder(x: Floats, rest: Floats) -> None:
             rest[r, p] -= 2 * shift / norm * x[p]
 
 
-@kernel
+@compiled
 def bring_pivot(basis: Floats, rows: Ints, part: Floats, first: Int, place: int) -> None:
     """Swap the block's row that weighs most in `part`, whose columns start at `first`, to `place`.
 
@@ -93,7 +93,7 @@ def bring_pivot(basis: Floats, rows: Ints, part: Floats, first: Int, place: int)
         basis[r, place], basis[r, pivot] = basis[r, pivot], basis[r, place]
 
 
-@kernel
+@compiled
 def block_reflectors(
     directions: Floats, members: Ints, bounds: Ints, counts: Ints, compact: bool
 ) -> tuple[Ints, Ints, Floats, Flags]:

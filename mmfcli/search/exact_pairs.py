@@ -5,7 +5,7 @@ import numpy as np
 from mmfcli.active.interface import Quota, Searchable, Step
 from mmfcli.rotations.groups import Groups
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.search.greedy_pairs import rotate_pairs
 from mmfcli.search.pair_angle import pair_angle
 
@@ -45,7 +45,7 @@ def cheapest_matching(costs: Floats, count: int) -> Ints:
     return np.array(sorted(sorted(pair) for pair in matched if max(pair) < n))
 
 
-@kernel
+@compiled
 def pair_costs(diagonal: Floats, energy: Floats, entries: Floats, products: Floats) -> Floats:
     costs = np.zeros(entries.shape)
     for i in range(len(costs)):

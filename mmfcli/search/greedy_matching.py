@@ -9,7 +9,7 @@ import numpy as np
 
 from mmfcli.active.interface import Quota
 from mmfcli.runtime.arrays import Int, Ints
-from mmfcli.runtime.jit import inline, kernel, prefetch
+from mmfcli.runtime.jit import compiled, inline, prefetch
 
 PLACE_MASK = 2**40 - 1
 NO_OFFER = 2**63 - 1
@@ -40,7 +40,7 @@ def accept(offers: Ints, best: Ints, partners: Ints, quota: Quota, shuffle: np.r
     return accepted & PLACE_MASK
 
 
-@kernel
+@compiled
 def accept_in_order(queue: Ints, partners: Ints, places: int, limit: int, least: int, accepted: Ints) -> int:
     """Accept each offer whose rows are free; past `limit`, only until there are `least`."""
     width, taken, count = np.uint64(places), np.zeros(len(partners), np.bool_), 0

@@ -5,7 +5,7 @@ import numpy as np
 from mmfcli.active.interface import Quota, Searchable, Step
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel, prefetch
+from mmfcli.runtime.jit import compiled, prefetch
 from mmfcli.runtime.threads import split
 from mmfcli.search.greedy_matching import NO_OFFER, accept, offer
 from mmfcli.search.pair_angle import half_angle, pair_angle
@@ -39,7 +39,7 @@ def rotate_pairs(rows: Ints, places: Ints, *table: Floats | Ints) -> Step:
     return Step(Rotations.of_pairs(pairs, values), pairs[:, 0].copy(), pairs=True)
 
 
-@kernel
+@compiled
 def price_offers(
     first: int, last: int, diagonal: Floats, energy: Floats, partners: Ints, entries: Floats, products: Floats,
     offers: Ints, best: Ints,
@@ -65,7 +65,7 @@ def price_offers(
         best[i] = cheapest
 
 
-@kernel
+@compiled
 def solve_pairs(
     first: int, last: int, rows: Ints, places: Ints, diagonal: Floats, energy: Floats, partners: Ints,
     entries: Floats, products: Floats, pairs: Ints, values: Floats,

@@ -7,7 +7,7 @@ from mmfcli.active.sequential import retire_row
 from mmfcli.rotations.groups import Groups
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import each
 from mmfcli.search._support_growth import next_wavelet, scratch
 from mmfcli.search.neighbourhoods import neighbourhoods
@@ -37,7 +37,7 @@ def grow_supports(
     return Step(Rotations.of_rows(rows[chosen], values[chosen], sizes[chosen]), rows[chosen, 0])
 
 
-@kernel
+@compiled
 def retire_within(
     inner: Floats, gram: Floats, members: Ints, bounds: Ints, share: float, draws: Floats,
     support: Ints, values: Floats, sizes: Ints, costs: Floats,

@@ -5,7 +5,7 @@ import numpy as np
 from mmfcli.active.interface import Searchable
 from mmfcli.rotations.groups import Groups
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.search.partners import SURVEYED, likely_partners
 
 
@@ -25,7 +25,7 @@ def neighbourhoods(active: Searchable, size: int, shuffle: np.random.Generator |
     return Groups.labelled(grow_regions(partners, likeness, seeds, size, active.entries == n * (n - 1)))
 
 
-@kernel
+@compiled
 def grow_regions(partners: Ints, weights: Floats, seeds: Ints, size: int, fill: bool) -> Ints:
     """From each seed that is still free, add the row most tied to the region, up to `size` rows.
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from mmfcli.active.interface import Survey
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel, prefetch
+from mmfcli.runtime.jit import compiled, prefetch
 from mmfcli.runtime.threads import split
 
 SURVEYED = 3
@@ -24,7 +24,7 @@ def likely_partners(survey: Survey, neighbours: int) -> Ints:
     return partners
 
 
-@kernel
+@compiled
 def chain_twins(columns: Ints, partners: Ints) -> None:
     """Give each row the previous one with the same strongest column.
 
@@ -37,7 +37,7 @@ def chain_twins(columns: Ints, partners: Ints) -> None:
         latest[anchor] = i
 
 
-@kernel
+@compiled
 def two_steps_away(first: int, last: int, columns: Ints, values: Floats, partners: Ints) -> None:
     seen, shared = np.empty(SURVEYED**2, np.uint32), np.empty(SURVEYED**2)
     neighbours = partners.shape[1] - 3

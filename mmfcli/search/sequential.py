@@ -3,10 +3,10 @@
 import numpy as np
 
 from mmfcli.active.interface import Step
-from mmfcli.active.sequential import InPlaceActive, as_reflector
+from mmfcli.active.sequential import SequentialActive, as_reflector
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
-from mmfcli.runtime.jit import inline, kernel
+from mmfcli.runtime.jit import compiled, inline
 from mmfcli.runtime.threads import split
 from mmfcli.search._support_growth import next_wavelet, scratch
 from mmfcli.search.pair_angle import half_angle, pair_angle
@@ -15,7 +15,7 @@ from mmfcli.search.pair_angle import half_angle, pair_angle
 REGROWN = 2048
 
 
-def jacobi_step(active: InPlaceActive, order: int, shuffle: np.random.Generator | None) -> Step:
+def jacobi_step(active: SequentialActive, order: int, shuffle: np.random.Generator | None) -> Step:
     """The best pair, or the cheapest grown support; with `shuffle`, the best for a random row."""
     a, g, live = active.a, active.gram(), active.live
     pivot = int(shuffle.integers(live)) if shuffle else -1
@@ -35,7 +35,7 @@ def jacobi_step(active: InPlaceActive, order: int, shuffle: np.random.Generator 
     return _pair_step(i, j, c, s)
 
 
-def treelet_step(active: InPlaceActive) -> Step:
+def treelet_step(active: SequentialActive) -> Step:
     """Decorrelate the two most correlated rows, and retire the one with the smaller variance."""
     a, live = active.a, active.live
     variances = abs(active.diagonal)
@@ -56,7 +56,7 @@ def _step(rows: Ints, v: Floats) -> Step:
     return Step(rotations, rows[:1].astype(Index))
 
 
-@kernel
+@compiled
 def best_pair(
     first: int, last: int, a: Floats, g: Floats, diagonal: Floats, energy: Floats, all_columns: bool
 ) -> tuple[float, int, int, float, float]:
@@ -89,7 +89,7 @@ def may_beat(entry: float, gram: float, trace: float, energy_i: float, energy_j:
     return (energy_i <= bar) | ((energy_i - bar) * (energy_j - bar) <= (gram - entry * trace) ** 2)
 
 
-@kernel
+@compiled
 def most_correlated(first: int, last: int, a: Floats, scale: Floats) -> tuple[float, int, int]:
     """The pair with j < i of largest |a_ij| scale_i scale_j, after that value negated."""
     best, found = -1.0, (first, 0)

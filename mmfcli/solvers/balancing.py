@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.runtime.arrays import Floats, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 # A matrix whose asymmetry is below this is symmetric but for the rounding of its row weights.
 SYMMETRIC = 1e-13
@@ -84,7 +84,7 @@ def _matching_weights(a: sp.csr_array, inverse_diagonal: Floats) -> Floats | Non
     return weights
 
 
-@kernel
+@compiled
 def spread_weights(indptr: Ints, indices: Ints, ratios: Floats, starts: Floats) -> Floats:
     """Breadth first through each component, from `starts` at its first row, with `w_j = w_i · ratio_ij`."""
     n = len(starts)

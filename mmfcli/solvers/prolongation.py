@@ -8,7 +8,7 @@ from mmfcli.active.sparse import SparseActive
 from mmfcli.clustering.cuts import compacted
 from mmfcli.coarsening.haar import Coarsening
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import split
 
 # Levels of pair rotations from one grid to the next.
@@ -66,7 +66,7 @@ def product(a: sp.csr_array, b: sp.csr_array) -> sp.csr_array:
     return a @ b if a.nnz < 100_000 else sp.vstack(split(strip, a.indptr), format="csr")
 
 
-@kernel
+@compiled
 def strong_entries(
     first: int, last: int, indptr: Ints, all_indices: Ints, all_data: Floats, scale: Floats,
     begin: Ints, end: Ints, indices: Ints, data: Floats,
@@ -85,7 +85,7 @@ def strong_entries(
         end[i] = at
 
 
-@kernel
+@compiled
 def smoothed(
     begin: Ints, end: Ints, indices: Ints, data: Floats, mass: Floats, labels: Ints, shares: Floats, scale: Floats
 ) -> tuple[Floats, Ints, Ints]:

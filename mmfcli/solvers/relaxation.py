@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import kernel
+from mmfcli.runtime.jit import compiled
 
 
 class Triangle(NamedTuple):
@@ -42,7 +42,7 @@ class Relaxation:
         sweep(*self.upper, self.inverse, b, left, x, left, True)
 
 
-@kernel
+@compiled
 def split_triangles(
     indptr: Ints, indices: Ints, data: Floats
 ) -> tuple[tuple[Ints, Ints, Floats], tuple[Ints, Ints, Floats]]:
@@ -58,7 +58,7 @@ def split_triangles(
     return lower, upper
 
 
-@kernel
+@compiled
 def sweep(
     indptr: Ints,
     indices: Ints,
@@ -78,7 +78,7 @@ def sweep(
         x[i], left[i] = (given[i] - total) * inverse[i], b[i] - total
 
 
-@kernel
+@compiled
 def subtract_rows(
     indptr: Ints, indices: Ints, data: Floats, x: Floats, b: Floats, diagonal: Floats, out: Floats
 ) -> None:
