@@ -4,20 +4,30 @@ Names load on first use, so that `mmf --help` does not wait for NumPy and Numba.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mmfcli.errors import MMFError, OptionError
 
 if TYPE_CHECKING:
+    from mmfcli import gallery
     from mmfcli.clustering.communities import cluster
     from mmfcli.engine.factorize import factorize
+    from mmfcli.factors.export import reconstruct
     from mmfcli.factors.factorization import Factorization
+    from mmfcli.factors.operations import apply
+    from mmfcli.factors.verification import verify
     from mmfcli.files.factor_file import load
-    from mmfcli.files.reading import read
+    from mmfcli.files.reading import open_matrix, read
+    from mmfcli.files.writing import write
     from mmfcli.lowrank.coherence import coherence
     from mmfcli.lowrank.comparison import compare_nystrom
     from mmfcli.lowrank.nystrom import nystrom
+    from mmfcli.matrices.conversion import as_matrix
+    from mmfcli.matrices.description import describe
+    from mmfcli.matrices.graphs import diffusion, laplacian
     from mmfcli.matrices.kernel_matrix import Kernel
+    from mmfcli.matrices.matrix import Matrix
+    from mmfcli.plots.results import plot
     from mmfcli.solvers.multigrid import preconditioner
     from mmfcli.solvers.systems import solve
 
@@ -26,34 +36,59 @@ __all__ = [
     "Factorization",
     "Kernel",
     "MMFError",
+    "Matrix",
     "OptionError",
+    "apply",
+    "as_matrix",
     "cluster",
     "coherence",
     "compare_nystrom",
+    "describe",
+    "diffusion",
     "factorize",
+    "gallery",
+    "laplacian",
     "load",
     "nystrom",
+    "open_matrix",
+    "plot",
     "preconditioner",
     "read",
+    "reconstruct",
     "solve",
+    "verify",
+    "write",
 ]
 
 _HOMES = {
     "Factorization": "factors.factorization",
     "Kernel": "matrices.kernel_matrix",
+    "Matrix": "matrices.matrix",
+    "apply": "factors.operations",
+    "as_matrix": "matrices.conversion",
     "cluster": "clustering.communities",
     "coherence": "lowrank.coherence",
     "compare_nystrom": "lowrank.comparison",
+    "describe": "matrices.description",
+    "diffusion": "matrices.graphs",
     "factorize": "engine.factorize",
+    "laplacian": "matrices.graphs",
     "load": "files.factor_file",
     "nystrom": "lowrank.nystrom",
+    "open_matrix": "files.reading",
+    "plot": "plots.results",
     "preconditioner": "solvers.multigrid",
     "read": "files.reading",
+    "reconstruct": "factors.export",
     "solve": "solvers.systems",
+    "verify": "factors.verification",
+    "write": "files.writing",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
+    if name == "gallery":
+        return import_module("mmfcli.gallery")
     if name not in _HOMES:
         raise AttributeError(f"module 'mmfcli' has no attribute {name!r}")
     return getattr(import_module(f"mmfcli.{_HOMES[name]}"), name)

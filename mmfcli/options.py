@@ -1,13 +1,12 @@
-"""The options of a factorization, and the rules among them. Light, so that `--help` can import it."""
+"""The choices that options have, and the rules among a factorization's. Light, so that `--help` can import it."""
 
 import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
-from mmfcli.errors import OptionError
+from mmfcli.errors import OptionError, option
 
 METHODS = ("parallel", "jacobi", "treelet")
 SEARCHES = ("greedy", "exact", "random")
@@ -15,7 +14,13 @@ OBJECTIVES = ("error", "smooth")
 GRAPH_OPERATORS = ("laplacian", "normalized-laplacian", "diffusion")
 KINDS = ("auto", "graph", *GRAPH_OPERATORS, "system", "distances")
 KERNELS = ("linear", "rbf", "polynomial")
+POWERS = {"multiply": 1.0, "solve": -1.0, "sqrt": 0.5, "inverse-sqrt": -0.5}
+OPERATIONS = (*POWERS, "transform", "inverse-transform", "compress")
+PARTS = ("approximation", "basis", "h", "core")
+FORMATS = ("mtx", "npz", "npy", "h5", "tsv", "csv")
+FAMILIES = ("kronecker", "hierarchical", "factorizable", "low-rank", "points", "grid", "hubs")
 DEFAULT_TOL = 0.25
+MAX_ITERATIONS = 5000
 
 
 def parse_bytes(text: str) -> int:
@@ -24,21 +29,33 @@ def parse_bytes(text: str) -> int:
     if not found:
         raise OptionError(f"{text!r} is not a size; write it like 5MB, 64KiB or 200000")
     number, prefix, binary = found.groups()
-    return round(float(number) * (1024 if binary else 1000) ** (" kmgt".index(prefix or " ")))
+    base = 1024 if binary else 1000
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    return round(float(number) * base**power)
 
 
-def whole(name: str, value: int | None, least: int) -> int | None:
-    """Check that an option, if given, is an integer of at least `least`."""
-    if value is None:
-        return None
+def budget_in_bytes(budget: float | str | None) -> int | None:
+    if isinstance(budget, float):
+        budget = f"{budget:.0f}"
+    if isinstance(budget, str):
+        budget = parse_bytes(budget)
+    return optional_integer("budget", budget, 1)
+
+
+def integer(keyword: str, value: int, least: int) -> int:
+    """Check that an option is an integer of at least `least`."""
     if not hasattr(value, "__index__") or value < least:
-        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}")
+        raise OptionError(f"{option(keyword)} takes a whole number of at least {least}, not {value!r}")
     return operator.index(value)
 
 
-def one_of(name: str, value: str, choices: Sequence[str]) -> None:
+def optional_integer(keyword: str, value: int | None, least: int) -> int | None:
+    return None if value is None else integer(keyword, value, least)
+
+
+def one_of(keyword: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
-        raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        raise OptionError(f"{option(keyword)} must be one of {', '.join(choices)}, not {value!r}")
 
 
 @dataclass
@@ -48,7 +65,7 @@ class Options:
     levels: int | None = None
     core: int | None = None
     tol: float | None = None
-    budget: Any = None  # bytes; words such as "5MB" become a number
+    budget: int | None = None
     sizes: Sequence[int] | None = None
     order: int | None = None
     method: str = "parallel"
@@ -58,19 +75,20 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if isinstance(self.budget, str | float):
-            self.budget = parse_bytes(f"{self.budget:.0f}" if isinstance(self.budget, float) else self.budget)
-        for name, least in (("levels", 1), ("core", 1), ("budget", 1), ("order", 2), ("refine", 0), ("seed", 0)):
-            setattr(self, name, whole(f"--{name}", getattr(self, name), least))
+        self.levels = optional_integer("levels", self.levels, 1)
+        self.core = optional_integer("core", self.core, 1)
+        self.order = optional_integer("order", self.order, 2)
+        self.refine = integer("refine", self.refine, 0)
+        self.seed = integer("seed", self.seed, 0)
         if self.sizes is not None:
-            self.sizes = [whole("each of --sizes", size, 1) or 1 for size in self.sizes]
+            self.sizes = [integer("sizes", size, 1) for size in self.sizes]
         if self.tol is not None:
             self.tol = float(self.tol)
             if not 0 <= self.tol <= 1:
-                raise OptionError(f"--tol must be a relative error from 0 to 1, such as 0.05, not {self.tol}")
-        one_of("--method", self.method, METHODS)
-        one_of("--search", self.search, SEARCHES)
-        one_of("--objective", self.objective, OBJECTIVES)
+                raise OptionError(f"{option('tol')} must be a relative error from 0 to 1, such as 0.05, not {self.tol}")
+        one_of("method", self.method, METHODS)
+        one_of("search", self.search, SEARCHES)
+        one_of("objective", self.objective, OBJECTIVES)
         self._check_stops()
         self._check_method()
 
@@ -79,35 +97,50 @@ class Options:
         """Whether a level is a single rotation."""
         return self.method != "parallel"
 
+    @property
+    def smooth(self) -> bool:
+        return self.objective == "smooth"
+
     def _check_stops(self) -> None:
+        budget, core, sizes, tol = map(option, ("budget", "core", "sizes", "tol"))
         if self.budget and (self.core or self.sizes or self.tol is not None):
-            raise OptionError("--budget chooses the core itself; leave out --core, --sizes and --tol")
+            raise OptionError(f"{budget} chooses the core itself; leave out {core}, {sizes} and {tol}")
         if self.sizes is None:
             return
         if not self.sizes or any(after >= before for before, after in pairwise(self.sizes)):
-            raise OptionError("--sizes must fall from each level to the next, as in 100,60,40")
+            raise OptionError(f"{sizes} must fall from each level to the next, as in 100,60,40")
         if self.tol is not None:
-            raise OptionError("--sizes fixes every level; leave out --tol, or use --core with it")
+            raise OptionError(f"{sizes} fixes every level; leave out {tol}, or use {core} with it")
         if self.levels not in (None, len(self.sizes)) or self.core not in (None, self.sizes[-1]):
-            raise OptionError(f"these --sizes mean -L {len(self.sizes)} and --core {self.sizes[-1]}")
+            raise OptionError(
+                f"these {sizes} mean {option('levels', len(self.sizes))} and {option('core', self.sizes[-1])}"
+            )
 
     def _check_method(self) -> None:
+        pairs, greedy = option("order", 2), option("search", "greedy")
         if self.method == "treelet" and (self.order not in (None, 2) or self.search == "random"):
-            raise OptionError("treelets rotate the most correlated pair; use -k 2 and --search greedy")
+            raise OptionError(f"treelets rotate the most correlated pair; use {pairs} and {greedy}")
         if self.method == "parallel" and self.search == "exact" and self.order not in (None, 2):
-            raise OptionError("--search exact matches pairs; use -k 2, or --method jacobi for larger orders")
-        if self.objective == "smooth" and (self.sequential or self.search != "greedy" or self.refine):
-            raise OptionError("--objective smooth works with --method parallel, --search greedy and --refine 0")
+            raise OptionError(
+                f"{option('search', 'exact')} matches pairs; use {pairs}, "
+                f"or {option('method', 'jacobi')} for larger orders"
+            )
+        if self.smooth and (self.sequential or self.search != "greedy" or self.refine):
+            raise OptionError(
+                f"{option('objective', 'smooth')} works with {option('method', 'parallel')}, {greedy} "
+                f"and {option('refine', 0)}"
+            )
 
     def check_size(self, n: int) -> None:
         """The rules that depend on the number of rows."""
         if self.sequential and self.levels and self.core and self.levels != max(n - self.core, 0):
             raise OptionError(
-                f"with --method {self.method} a level retires one row of the {n}: use -L {self.levels} "
-                f"(a core of {max(n - self.levels, 1)}) or --core {self.core}, not both"
+                f"with {option('method', self.method)} a level retires one row of the {n}: "
+                f"use {option('levels', self.levels)} (a core of {max(n - self.levels, 1)}) "
+                f"or {option('core', self.core)}, not both"
             )
         for before, after in pairwise([n, *(self.sizes or [])]):
             least = before - 1 if self.sequential else (before + 1) // 2
             if not least <= after < before:
                 works = f"{least} to {before - 1}" if least < before - 1 else before - 1
-                raise OptionError(f"--sizes: a level can take {before} rows to {works}, not to {after}")
+                raise OptionError(f"{option('sizes')}: a level can take {before} rows to {works}, not to {after}")

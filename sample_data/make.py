@@ -6,8 +6,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse as sp
 
-from mmfcli import Kernel, gallery
-from mmfcli.files.writing import write_matrix
+from mmfcli import Kernel, gallery, write
 
 CREDIT = (
     " Zachary's karate club: friendships among 34 members. W. W. Zachary, An information flow model for\n"
@@ -31,8 +30,8 @@ def write_samples(folder: Path) -> None:
     scipy.io.mmwrite(folder / "karate.mtx", karate, CREDIT, "pattern", symmetry="symmetric")
     sides = ("instructor" if member in INSTRUCTORS else "officers" for member in range(1, 35))
     (folder / "karate-sides.txt").write_text("".join(f"{side}\n" for side in sides))
-    write_matrix(str(folder / "kronecker.npz"), "npz", gallery.kronecker(64))
-    write_matrix(str(folder / "kernel.h5"), "h5", Kernel(gallery.points(160)[0], "rbf", 2.0).toarray())
+    write(folder / "kronecker.npz", gallery.kronecker(64))
+    write(folder / "kernel.h5", Kernel(gallery.points(160)[0], "rbf", 2.0).toarray())
 
 
 if __name__ == "__main__":

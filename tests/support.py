@@ -8,6 +8,7 @@ from hypothesis import reject
 from hypothesis import strategies as st
 
 from mmfcli import Kernel, MMFError, factorize, gallery
+from mmfcli.matrices.graphs import graph_operator
 
 ROOT = Path(__file__).parents[1]
 KARATE = ROOT / "sample_data" / "karate.mtx"
@@ -26,6 +27,11 @@ def random_symmetric(n, density=1.0, seed=0):
 
 def kernel(n, bandwidth=2.0):
     return Kernel(gallery.points(n)[0], "rbf", bandwidth).toarray()
+
+
+def operator_of(graph, kind):
+    """As a bare array, which does not say what it is."""
+    return graph_operator(graph, kind).matrix
 
 
 def path(n):

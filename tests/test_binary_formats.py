@@ -11,7 +11,6 @@ import scipy.sparse as sp
 
 import mmfcli
 from mmfcli import MMFError
-from mmfcli.files.writing import write_matrix
 from tests.support import dense
 
 A = np.array([[1.0, 2, 0], [0, 0, 3], [4, 0, 5], [0, 6, 0]])
@@ -60,7 +59,7 @@ def test_sparse_groups_and_matlabs_transposed_arrays():
         file["full"].attrs["MATLAB_class"] = np.bytes_("double")
     for name in ("anndata", "h5sparse", "/tenx", "matlab", "full"):
         np.testing.assert_equal(read("a.h5", dataset=name), A)
-    with pytest.raises(MMFError, match=r"--dataset: anndata \(4 × 3\), full \(4 × 3\), h5sparse"):
+    with pytest.raises(MMFError, match=r"`dataset`: anndata \(4 × 3\), full \(4 × 3\), h5sparse"):
         read("a.h5")
     with pytest.raises(MMFError, match="no matrix named 'other'"):
         read("a.h5", dataset="other")
@@ -149,14 +148,14 @@ def test_truncated_files(save):
 @pytest.mark.parametrize("kind", ["mtx", "npz", "npy", "h5", "tsv", "csv"])
 @pytest.mark.parametrize("nodes", [None, np.array(["a", "b,c", "é", "d"], object)], ids=["plain", "ids"])
 def test_what_is_written_reads_back(kind, form, name, nodes):
-    write_matrix(name, kind, form(A / 7), nodes)
+    mmfcli.write(name, form(A / 7), format=kind, nodes=nodes)
     np.testing.assert_equal(read(name, text="table"), A / 7)
     assert [file.name for file in Path().iterdir()] == [name]
 
 
 def test_scipy_reads_what_is_written():
     for matrix in (A / 7, sp.csr_array(A / 7), sp.csr_array((2, 2))):
-        write_matrix("a.mtx", "mtx", matrix)
+        mmfcli.write("a.mtx", matrix)
         np.testing.assert_equal(dense(scipy.io.mmread("a.mtx")), dense(matrix))
-    write_matrix("a.npz", "npz", sp.csr_array(A), np.arange(4))
+    mmfcli.write("a.npz", sp.csr_array(A), nodes=np.arange(4))
     np.testing.assert_equal(sp.load_npz("a.npz").toarray(), A)

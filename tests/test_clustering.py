@@ -17,9 +17,8 @@ import mmfcli
 from mmfcli import Kernel, MMFError, cluster, factorize, gallery
 from mmfcli.clustering.linkage import newick
 from mmfcli.clustering.metrics import agreement
-from mmfcli.coarsening.affinity import without_diagonal
-from mmfcli.matrices.graphs import graph_operator
-from tests.support import KARATE, cliques, dense, matrices, path, random_symmetric, star
+from mmfcli.matrices.graphs import without_diagonal
+from tests.support import KARATE, cliques, dense, matrices, operator_of, path, random_symmetric, star
 
 PLANTED, TRUTH = gallery.hierarchical(400, depth=2, mixing=0.25)
 
@@ -57,13 +56,13 @@ def test_any_graph_gets_a_valid_result(from_factors, a, count):
 
 @pytest.mark.parametrize("kind", ["adjacency", "laplacian", "normalized-laplacian", "diffusion"])
 def test_planted_communities_are_found_from_any_operator(kind):
-    a = PLANTED if kind == "adjacency" else graph_operator(PLANTED, kind)
+    a = PLANTED if kind == "adjacency" else operator_of(PLANTED, kind)
     assert same(cluster(a).labels, TRUTH) == 1
     assert same(cluster(a, 2).labels, TRUTH // 2) == 1
 
 
 def test_a_normalized_laplacian_gives_its_graphs_modularity():
-    found = cluster(graph_operator(PLANTED, "normalized-laplacian"))
+    found = cluster(operator_of(PLANTED, "normalized-laplacian"))
     assert found.taken_as == "a normalized Laplacian"
     assert found.modularity == pytest.approx(cluster(PLANTED).modularity)
 
@@ -101,7 +100,7 @@ def test_memberships_are_soft_at_the_border():
 
 
 def test_factors_of_least_error_are_refused():
-    with pytest.raises(MMFError, match="--objective smooth"):
+    with pytest.raises(MMFError, match="objective='smooth'"):
         cluster(factorize(PLANTED))
 
 
@@ -119,9 +118,7 @@ def test_agreement_against_scikit_learn(n, count, seed):
     found, known = np.random.default_rng(seed).integers(count, size=(2, n))
     expected = (metrics.adjusted_mutual_info_score, metrics.normalized_mutual_info_score, metrics.adjusted_rand_score)
     if len(set(found)) < n:
-        np.testing.assert_allclose(
-            list(agreement(found, known).values()), [f(found, known) for f in expected], atol=1e-9
-        )
+        np.testing.assert_allclose(agreement(found, known)[:3], [f(found, known) for f in expected], atol=1e-9)
 
 
 def test_the_command_carries_ids_into_every_output(cli):
@@ -192,7 +189,7 @@ def test_a_small_community_beside_a_large_one_is_found():
     ],
 )
 def test_rounding_does_not_change_what_a_matrix_is(kind, taken_as, noise):
-    found = cluster(dense(graph_operator(PLANTED, kind)) + noise * random_symmetric(400))
+    found = cluster(dense(operator_of(PLANTED, kind)) + noise * random_symmetric(400))
     assert (found.taken_as, same(found.labels, TRUTH)) == (taken_as, 1)
     assert found.modularity == pytest.approx(cluster(PLANTED).modularity, abs=1e-4)
 
@@ -238,7 +235,7 @@ def test_rings_are_not_cut_across(sizes, bandwidth, from_factors):
 @pytest.mark.parametrize("parts", [[PLANTED, 30 * PLANTED], [cliques(8), cliques(30)]], ids=["weighted", "regular"])
 def test_the_modularity_of_several_normalized_components_is_exact_or_marked(cli, parts, kind):
     graph = sp.csr_array(sp.block_diag(parts))
-    operator, exact = graph_operator(graph, kind), cluster(graph).modularity
+    operator, exact = operator_of(graph, kind), cluster(graph).modularity
     assert cluster(operator).estimated
     assert cluster(factorize(operator, objective="smooth")).estimated
     sp.save_npz("graph.npz", graph)

@@ -9,8 +9,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmfcli import Kernel, MMFError, OptionError, coherence, gallery
-from mmfcli.matrices.matrix import LazyMatrix
+from mmfcli import Kernel, Matrix, MMFError, OptionError, coherence, gallery
 from tests.support import KARATE, dense, path, star
 
 
@@ -99,17 +98,16 @@ def test_extreme_scales(mode, scale):
 
 
 def test_a_sample_reads_only_its_columns():
-    class Counting(LazyMatrix):
-        shape, dtype, read = (500, 10**6), np.dtype(float), 0
+    sizes = []
 
+    class Counting(Matrix):
         def block(self, rows, columns):
             block = np.cos(np.outer(np.arange(500)[rows], columns))
-            self.read += block.size
+            sizes.append(block.size)
             return block
 
-    x = Counting()
-    assert coherence(x, 5, columns=30).status == "sampled"
-    assert x.read == 500 * 30
+    assert coherence(Counting((500, 10**6), np.dtype(float)), 5, columns=30).status == "sampled"
+    assert sum(sizes) == 500 * 30
 
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
@@ -175,7 +173,7 @@ def test_files_that_stay_on_disk_give_the_same_answer(cli, monkeypatch, options)
     with h5py.File("x.h5", "w") as file:
         file["plain"] = x
         file.create_dataset("packed", data=x, compression="gzip")
-    monkeypatch.setattr("mmfcli.matrices.block_access.Operand.load_if_roomy", lambda self: None)
+    monkeypatch.setattr(Matrix, "is_worth_loading", False)
     for source in (["rows.npy"], ["columns.npy"], ["x.h5", "--dataset", "plain"], ["x.h5", "--dataset", "packed"]):
         assert cli("coherence", *source, "-r", 6, *options)["gamma"] == pytest.approx(0.4)
 

@@ -8,9 +8,8 @@ import scipy.sparse as sp
 
 import mmfcli
 from mmfcli import gallery
-from mmfcli.factors import verification as residual
-from mmfcli.matrices.graphs import graph_operator
-from tests.support import KARATE, dense, kernel, path, reference_q
+from mmfcli.factors import verification
+from tests.support import KARATE, dense, kernel, operator_of, path, reference_q
 
 EDGES = "ann bob 2\nbob cy 1\ncy dee 3\ndee ann 1\ncy cy 5\n"
 
@@ -60,7 +59,7 @@ def test_what_cannot_fit_is_refused_with_the_alternatives(cli):
 
 @pytest.mark.parametrize(("order", "method", "tolerance"), [(2, "basis", 1e-10), (4, "probes", 0.03)])
 def test_large_sparse_matrices_are_checked_without_their_square(cli, monkeypatch, order, method, tolerance):
-    monkeypatch.setattr(residual, "ENTRYWISE", 100)
+    monkeypatch.setattr(verification, "ENTRYWISE", 100)
     sp.save_npz("a.npz", gallery.grid(400) * 1e150)
     stated = cli("factorize", "a.npz", "--core", 20, "-k", order, "-o", "f.h5")["relative_error"]
     report = cli("reconstruct", "f.h5", "--against", "a.npz")
@@ -161,8 +160,9 @@ def test_refusals_leave_nothing_behind(cli, factors, words, status, cause):
 
 def test_the_derived_matrix_serves_as_well_as_the_original(cli):
     stated = cli("factorize", KARATE, "--as", "laplacian", "-o", "f.h5")["relative_error"]
-    sp.save_npz("derived.npz", graph_operator(mmfcli.read(KARATE).matrix, "laplacian"))
-    assert cli("reconstruct", "f.h5", "--against", "derived.npz")["measured_error"] == pytest.approx(stated)
+    sp.save_npz("derived.npz", operator_of(mmfcli.read(KARATE).matrix, "laplacian"))
+    report = cli("reconstruct", "f.h5", "--against", "derived.npz", "--as", "none")
+    assert (report["measured_error"], report["same_matrix"]) == (pytest.approx(stated), True)
 
 
 def test_tables_by_node_follow_their_name(cli):

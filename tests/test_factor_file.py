@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mmfcli
 from mmfcli import MMFError, factorize, gallery
-from mmfcli.coarsening.haar import MergeTree
+from mmfcli.factors.merge_tree import MergeTree
 from mmfcli.rotations.reflectors import Rotations
 from tests.support import factorized, kernel, matrices, path
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmfcli import MMFError, factorize, gallery
-from mmfcli.engine import error_objective as searches
+from mmfcli.engine.choice import fill_limit
 from mmfcli.matrices.fingerprint import scan
 from tests.support import assert_is_mmf, cliques, dense, factorized, kernel, matrices, path, random_symmetric, star
 
@@ -158,7 +158,7 @@ def test_pairs_are_disjoint_within_a_level_and_add_no_entries():
 @pytest.mark.parametrize("order", [8, 32])
 def test_fill_in_is_bounded(order):
     a = gallery.hubs(8000, degree=6)
-    assert factorize(a, core=3000, order=order).core.nnz <= searches.fill_limit(a.nnz) + 3000
+    assert factorize(a, core=3000, order=order).core.nnz <= fill_limit(a.nnz) + 3000
 
 
 @pytest.mark.parametrize("objective", ["error", "smooth"])
@@ -179,7 +179,7 @@ def test_a_hub_does_not_stall_the_levels(objective):
         (np.triu(np.ones((3, 3))), "one triangle"),
         (sp.tril(np.ones((3, 3))), "one triangle"),
         (np.array([[1e12, 0, 0], [0, 1, 2], [0, 3, 1]]), r"entries \(2, 3\) and \(3, 2\) differ by 0.33"),
-        (sp.csr_array(np.array([[1, 2], [3, 1]])), "--symmetrize"),
+        (sp.csr_array(np.array([[1, 2], [3, 1]])), "symmetrize=True"),
         (sp.csr_array(([1.0], [7], [0, 1, 1]), (2, 2)), "out of range"),
         (np.full((4, 4), 1e308), "too large"),
     ],

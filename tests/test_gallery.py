@@ -6,8 +6,7 @@ import scipy.sparse as sp
 
 import mmfcli
 from mmfcli import Kernel, factorize, gallery
-from mmfcli.matrices.graphs import graph_operator
-from tests.support import dense, random_symmetric
+from tests.support import dense, operator_of, random_symmetric
 
 
 @pytest.mark.parametrize("columns", [None, 70, 150])
@@ -67,12 +66,12 @@ def test_graph_operators_against_scipy(density):
     from scipy.sparse.csgraph import laplacian
 
     a = abs(random_symmetric(30, density))
-    np.testing.assert_allclose(dense(graph_operator(a, "laplacian")), dense(laplacian(a)), atol=1e-13)
+    np.testing.assert_allclose(dense(operator_of(a, "laplacian")), dense(laplacian(a)), atol=1e-13)
     np.testing.assert_allclose(
-        dense(graph_operator(a, "normalized-laplacian")), dense(laplacian(a, normed=True)), atol=1e-15
+        dense(operator_of(a, "normalized-laplacian")), dense(laplacian(a, normed=True)), atol=1e-15
     )
     np.testing.assert_allclose(
-        dense(graph_operator(a, "diffusion")), np.eye(30) - dense(laplacian(a, normed=True)) / 2, atol=1e-15
+        dense(operator_of(a, "diffusion")), np.eye(30) - dense(laplacian(a, normed=True)) / 2, atol=1e-15
     )
 
 

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from scipy.sparse.linalg import cg, eigsh
 from sklearn.linear_model import Lasso
 
-from mmfcli import MMFError, factorize, gallery
-from mmfcli.factors import matrix_functions as spectrum
-from mmfcli.matrices.graphs import graph_operator
-from mmfcli.rotations import sparse_basis as basis
-from tests.support import kernel, matrices, path, random_symmetric, reference_q
+from mmfcli import MMFError, apply, factorize, gallery
+from mmfcli.factors import matrix_functions
+from mmfcli.rotations import sparse_basis
+from tests.support import kernel, matrices, operator_of, path, random_symmetric, reference_q
 
 
 @given(a=matrices, order=st.sampled_from([2, 5, 24]), shape=st.sampled_from([(), (1,), (3,), (70,)]))
@@ -32,14 +31,14 @@ def test_products_against_dense_matrices(a, order, shape):
 
 def test_one_vector_goes_through_multiplied_out_blocks_to_the_same_result(rng):
     factors, x = factorize(kernel(700)), rng.standard_normal((700, 2))
-    assert len(factors._expanded.matrices)
+    assert len(factors._dense_blocks.matrices)
     np.testing.assert_allclose(factors @ x[:, 0], (factors @ x)[:, 0], atol=1e-11)
 
 
 def test_a_large_basis_outgrows_its_first_pool(rng, monkeypatch):
     factors, x = factorize(gallery.grid(10_000), core=10, order=4), rng.standard_normal(10_000)
-    fill = Mock(wraps=basis.reflect_sparse_rows)
-    monkeypatch.setattr(basis, "reflect_sparse_rows", fill)
+    fill = Mock(wraps=sparse_basis.reflect_sparse_rows)
+    monkeypatch.setattr(sparse_basis, "reflect_sparse_rows", fill)
     np.testing.assert_allclose(factors.basis() @ x, factors.transform(x), atol=1e-11)
     assert fill.call_count > 1
 
@@ -77,7 +76,7 @@ def test_functions_of_a_definite_approximation(shift, rng):
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("quick_core", [1000, 5], ids=["diagonalized", "eliminated"])
 def test_an_indefinite_approximation_solves_but_has_no_root(seed, quick_core, monkeypatch, rng):
-    monkeypatch.setattr(spectrum, "QUICK_CORE", quick_core)
+    monkeypatch.setattr(matrix_functions, "QUICK_CORE", quick_core)
     factors, x = factorize(random_symmetric(60, 0.15, seed), core=40), rng.standard_normal(60)
     shifted = factors.toarray() + 0.1 * np.eye(60)
     np.testing.assert_allclose(factors.solve(x, 0.1), np.linalg.solve(shifted, x), atol=1e-8)
@@ -113,7 +112,7 @@ def test_soft_thresholding_is_the_lasso(rng):
 
 
 def test_a_large_singular_core_is_found_singular():
-    factors = factorize(graph_operator(abs(gallery.grid(3600)), "laplacian"), objective="smooth", core=1500)
+    factors = factorize(operator_of(abs(gallery.grid(3600)), "laplacian"), objective="smooth", core=1500)
     assert factors.slogdet() == (0, -np.inf)
     with pytest.raises(MMFError, match="singular"):
         factors.solve(np.ones(3600))
@@ -162,19 +161,14 @@ def test_on_a_large_matrix_the_smallest_diagonal_entries_are_compared(monkeypatc
 @pytest.mark.parametrize("quick_core", [1000, 5], ids=["diagonalized", "eliminated"])
 @pytest.mark.parametrize("shift", [0, 3, 30, 3000])
 def test_the_bounds_hold_against_the_matrix_itself(shift, quick_core, monkeypatch):
-    monkeypatch.setattr(spectrum, "QUICK_CORE", quick_core)
+    monkeypatch.setattr(matrix_functions, "QUICK_CORE", quick_core)
     a, x = gallery.grid(100), np.random.default_rng(0).standard_normal((100, 3))
     factors = factorize(a, core=60)
     values, vectors = np.linalg.eigh(a.toarray() + shift * np.eye(100))
-    results = {
-        1: factors @ x + shift * x,
-        -1: factors.solve(x, shift),
-        0.5: factors.sqrt(x, shift),
-        -0.5: factors.inverse_sqrt(x, shift),
-    }
-    for power, result in results.items():
+    for op, power in {"multiply": 1, "solve": -1, "sqrt": 0.5, "inverse-sqrt": -0.5}.items():
+        applied = apply(factors, x, op, shift=shift)
+        result, bound = applied.values, applied.error_bound
         distances = np.linalg.norm(vectors * values**power @ vectors.T @ x - result, axis=0)
-        bound = factors.error_bound(power, x, result, shift)
         assert (distances / np.linalg.norm(result, axis=0)).max() <= bound
         assert bound < 0.5 or shift < 30
     assert abs(factors.logdet(shift) - np.log(values).sum()) <= factors.logdet_bound(shift)

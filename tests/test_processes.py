@@ -17,7 +17,7 @@ import pytest
 
 import mmfcli
 from mmfcli import gallery
-from mmfcli.runtime import jit as compiled
+from mmfcli.runtime import jit
 from tests.support import KARATE, ROOT
 
 MMF = [sys.executable, "-m", "mmfcli"]
@@ -169,11 +169,11 @@ def test_the_example_makefile_runs_in_parallel_from_a_cold_cache(tmp_path):
 
 
 def test_the_fallback_cache_must_be_private(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiled.tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(compiled.numba.config, "CACHE_DIR", "")
-    assert compiled._use_private_cache()
-    Path(compiled.numba.config.CACHE_DIR).chmod(0o777)
-    assert not compiled._use_private_cache()
+    monkeypatch.setattr(jit.tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(jit.numba.config, "CACHE_DIR", "")
+    assert jit._use_private_cache()
+    Path(jit.numba.config.CACHE_DIR).chmod(0o777)
+    assert not jit._use_private_cache()
 
 
 def test_it_runs_where_neither_the_package_nor_the_home_can_be_written(tmp_path):
@@ -189,7 +189,7 @@ def test_it_runs_where_neither_the_package_nor_the_home_can_be_written(tmp_path)
 
 def test_a_change_to_a_kernels_callee_alone_is_compiled_again():
     shutil.copytree(ROOT / "mmfcli", "mmfcli", ignore=shutil.ignore_patterns("__pycache__"))
-    heading = f"from {compiled.__name__} import compiled\n"
+    heading = f"from {jit.__name__} import compiled\n"
     Path("mmfcli/outer.py").write_text(
         f"{heading}from mmfcli.inner import inner\n@compiled\ndef outer(): return inner()"
     )

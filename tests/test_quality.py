@@ -10,12 +10,11 @@ import scipy.sparse as sp
 
 from mmfcli import cluster, compare_nystrom, factorize, gallery, solve
 from mmfcli.lowrank import nystrom
-from mmfcli.matrices.graphs import graph_operator
-from tests.support import Plate, kernel
+from tests.support import Plate, kernel, operator_of
 
 MATRICES = {
     "grid": lambda: gallery.grid(2500),
-    "hubs": lambda: graph_operator(gallery.hubs(3000), "normalized-laplacian"),
+    "hubs": lambda: operator_of(gallery.hubs(3000), "normalized-laplacian"),
     "kernel": lambda: kernel(900, 1.0),
 }
 
@@ -67,7 +66,7 @@ PLATE = Plate(100)
         (lambda: gallery.grid(10_000), 19),
         (lambda: gallery.grid(8000, dimensions=3), 13),
         (lambda: PLATE.free(1e3) + sp.diags_array(PLATE.held), 48),
-        (lambda: graph_operator(gallery.hubs(10_000), "laplacian") + 1e-3 * sp.eye_array(10_000), 16),
+        (lambda: operator_of(gallery.hubs(10_000), "laplacian") + 1e-3 * sp.eye_array(10_000), 16),
         (lambda: gallery.grid(10_000) + PLATE.wind(0.1, turning=True), 24),
     ],
     ids=["grid", "cube", "jumps", "hubs", "wind"],

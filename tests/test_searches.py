@@ -12,9 +12,8 @@ from scipy.optimize import approx_fprime, minimize
 import mmfcli
 from mmfcli import factorize, gallery
 from mmfcli.engine.refine import error_and_gradient
-from mmfcli.matrices.graphs import graph_operator
 from mmfcli.search.exact_pairs import cheapest_matching
-from tests.support import KARATE, dense, kernel, path, random_symmetric, reference_q
+from tests.support import KARATE, dense, kernel, operator_of, path, random_symmetric, reference_q
 
 ANGLES = np.linspace(0, np.pi, 4001)
 
@@ -143,7 +142,7 @@ def test_refinement_lowers_the_error_on_the_same_supports(options):
 
 @pytest.mark.parametrize(("order", "bound"), [(2, 1.06), (8, 0.28)])
 def test_the_karate_club(order, bound):
-    a = graph_operator(mmfcli.read(KARATE).matrix, "normalized-laplacian")
+    a = operator_of(mmfcli.read(KARATE).matrix, "normalized-laplacian")
     factors = factorize(a, core=8, order=order, method="jacobi", refine=100)
     assert factors.relative_error * factors.norm < bound
 

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from scipy.sparse.linalg import cg, spsolve
 
 from mmfcli import MMFError, gallery, preconditioner, solve
-from mmfcli.matrices.graphs import graph_operator
 from mmfcli.solvers import krylov
 from mmfcli.solvers.relaxation import Relaxation
-from tests.support import KARATE, Plate, dense, kernel, path, random_symmetric, star
+from tests.support import KARATE, Plate, dense, kernel, operator_of, path, random_symmetric, star
 
 _rng = np.random.default_rng(0)
 GRID = gallery.grid(400)
@@ -28,8 +27,8 @@ DEFINITE = {
     "one row": np.array([[2.0]]),
     "dense": kernel(150) + np.eye(150),
     "tiny": GRID * 1e-200,
-    "laplacian": graph_operator(GRAPH, "laplacian"),
-    "normalized laplacian": graph_operator(GRAPH, "normalized-laplacian"),
+    "laplacian": operator_of(GRAPH, "laplacian"),
+    "normalized laplacian": operator_of(GRAPH, "normalized-laplacian"),
 }
 INDEFINITE = {
     "helmholtz": GRID - 0.5 * sp.eye_array(400),
@@ -199,14 +198,14 @@ def test_a_tolerance_below_rounding_is_a_success_that_says_so():
 @pytest.mark.parametrize("transposed", [False, True])
 def test_a_singular_system_with_no_solution_is_no_success(stray, transposed):
     graph = sp.csr_array(abs(random_symmetric(300, 0.05)) + path(300))
-    a = graph_operator(graph, "normalized-laplacian")
+    a = operator_of(graph, "normalized-laplacian")
     a = a @ sp.diags_array(np.linspace(1, 2, 300)) if transposed else a
     assert not solve(a, a @ np.sin(np.arange(300)) + stray).converged
 
 
 def test_a_float32_laplacian_is_singular_and_a_shifted_one_is_not():
     graph = sp.csr_array(abs(random_symmetric(300, 0.05)) + path(300))
-    a, b = graph_operator(graph, "laplacian"), np.sin(np.arange(300))
+    a, b = operator_of(graph, "laplacian"), np.sin(np.arange(300))
     b = (b - b.mean()).astype(np.float32)
     solution = solve(a.astype(np.float32), b)
     assert solution.converged

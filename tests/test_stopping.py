@@ -5,9 +5,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mmfcli import Kernel, OptionError, factorize, gallery
+from mmfcli import Kernel, OptionError, as_matrix, factorize, gallery
 from mmfcli.lowrank import nystrom
-from mmfcli.matrices.block_access import Operand
 from mmfcli.options import parse_bytes
 from tests.support import assert_is_mmf, dense, kernel, matrices, path, random_symmetric
 
@@ -145,7 +144,7 @@ def test_the_file_fits_the_budget(a, options, tmp_path):
 @pytest.mark.parametrize("bandwidth", [0.5, 3, 20])
 def test_a_budget_beats_pivoted_nystrom(bandwidth):
     a = kernel(800, bandwidth)
-    left = nystrom.randomly_pivoted(Operand(a), a.diagonal(), 25, np.random.default_rng(0)).left
+    left = nystrom.randomly_pivoted(as_matrix(a), 25, np.random.default_rng(0)).left
     assert factorize(a, budget=left.nbytes).relative_error < np.linalg.norm(a - left @ left.T) / np.linalg.norm(a)
 
 
@@ -173,12 +172,12 @@ def test_sizes_in_words():
         ({"budget": 10**6, "core": 3}, "leave out"),
         ({"sizes": [10, 12]}, "must fall"),
         ({"sizes": [5]}, "20 rows to 10 to 19"),
-        ({"sizes": [15, 10], "levels": 3}, "-L 2 and --core 10"),
-        ({"sizes": [15], "tol": 0.1}, "leave out --tol"),
+        ({"sizes": [15, 10], "levels": 3}, "levels=2 and core=10"),
+        ({"sizes": [15], "tol": 0.1}, "leave out `tol`"),
         ({"method": "jacobi", "levels": 5, "core": 3}, "a core of 15"),
-        ({"method": "treelet", "order": 3}, "-k 2"),
-        ({"search": "exact", "order": 3}, "-k 2"),
-        ({"objective": "smooth", "method": "jacobi"}, "--method parallel"),
+        ({"method": "treelet", "order": 3}, "order=2"),
+        ({"search": "exact", "order": 3}, "order=2"),
+        ({"objective": "smooth", "method": "jacobi"}, "method='parallel'"),
     ],
 )
 def test_contradictions_name_what_works(options, advice):
@@ -189,5 +188,5 @@ def test_contradictions_name_what_works(options, advice):
 @pytest.mark.parametrize("a", [gallery.grid(900), kernel(300)], ids=["sparse", "dense"])
 def test_a_budget_keeps_to_the_levels_or_says_that_it_cannot(a):
     assert factorize(a, budget=30_000, levels=5).levels <= 5
-    with pytest.raises(OptionError, match="leave out -L"):
+    with pytest.raises(OptionError, match="leave out `levels`"):
         factorize(a, budget=30_000, levels=5, method="treelet")

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import mmfcli
 from mmfcli import MMFError
-from mmfcli.formats import number_parser as numbers
+from mmfcli.formats import number_parser
 from tests.support import dense, path, random_symmetric
 
 A = np.array([[2, 150, 0], [150, 0, -0.5], [0, -0.5, 9]])
@@ -33,7 +33,7 @@ def read(tmp_path):
 
 
 def parsed(words):
-    return numbers.read_numbers(io.BytesIO("\n".join(words).encode()), 1, 0, 1).reals.ravel().tolist()
+    return number_parser.read_numbers(io.BytesIO("\n".join(words).encode()), 1, 0, 1).reals.ravel().tolist()
 
 
 @given(
@@ -66,9 +66,9 @@ def test_random_digits_round_as_python_does():
 @example("1.5+02")
 @settings(max_examples=500)
 def test_a_word_is_a_number_or_is_refused(word):
-    expected = numbers.to_float(word)
+    expected = number_parser.to_float(word)
     if expected is None:
-        with pytest.raises(numbers.BadLine):
+        with pytest.raises(number_parser.BadLine):
             parsed([word])
     else:
         np.testing.assert_equal(parsed([word])[0], expected)
@@ -76,7 +76,7 @@ def test_a_word_is_a_number_or_is_refused(word):
 
 @given(st.integers(1, 40), st.sampled_from(["\n", "\r\n", "\r"]))
 def test_chunks_may_end_anywhere(read, monkeypatch, size, ending):
-    monkeypatch.setattr(numbers, "CHUNK", size)
+    monkeypatch.setattr(number_parser, "CHUNK", size)
     np.testing.assert_equal(dense(read(CLEAN.replace("\n", ending)).matrix), A)
     with pytest.raises(MMFError, match="line 5 "):
         read(CLEAN.replace("-0.5", "x").replace("\n", ending))
@@ -285,7 +285,7 @@ def test_a_square_table_is_not_cut_down_to_two_columns(read):
 
 
 def test_threads_do_not_change_what_is_read(cli, monkeypatch):
-    monkeypatch.setattr(numbers, "CHUNK", 1000)
+    monkeypatch.setattr(number_parser, "CHUNK", 1000)
     scipy.io.mmwrite("a.mtx", random_symmetric(200, 0.2))
     one, five = (cli("factorize", "a.mtx", "--threads", threads, "-o", "f.h5") for threads in (1, 5))
     assert one["fingerprint"] == five["fingerprint"] == mmfcli.factorize(random_symmetric(200, 0.2)).fingerprint

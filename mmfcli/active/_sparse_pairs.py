@@ -1,42 +1,72 @@
-"""Kernels that apply a level of pair rotations to a sparse matrix. Nonzeros never grow."""
+"""Compiled loops that apply a level of pair rotations to a sparse matrix. Nonzeros never grow."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from mmfcli.runtime.arrays import Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, inline, prefetch
+from mmfcli.runtime.sparse_rows import SparseRows
+
+# The columns of `Merging.moves`.
+TARGET, KEPT_SHARE, WAVELET_SHARE = range(3)
+# How far ahead memory is fetched: rows for their bounds and their entries, and entries for their moves.
+# Benchmark: scale.
+BOUNDS_AHEAD = 8
+ENTRIES_AHEAD = 4
+MOVES_AHEAD = 24
+FLOATS_PER_CACHE_LINE = 8
+
+
+class Merging(NamedTuple):
+    """Where a level of pairs takes each row.
+
+    `moves` has a line for each old row: its new index, and its shares of that row and of a wavelet. The three lie
+    side by side because each entry of the matrix looks them up at random. A row that retires unrotated has
+    the spare index, one past the last.
+    """
+
+    moves: Floats
+    sources: Ints  # for each new row: the old row that stays, and its partner or else itself
+    bounds: Ints  # the offsets of enough entries for each new row
 
 
 @inline
 def prefetch_row(begin: Ints, indices: Ints, data: Floats, i: int) -> None:
     prefetch(indices, begin[i])
     prefetch(data, begin[i])
-    prefetch(data, begin[i] + 8)
+    prefetch(data, begin[i] + FLOATS_PER_CACHE_LINE)
 
 
 @compiled
-def plan_pairs(
-    begin: Ints, end: Ints, kept: Ints, pairs: Ints, values: Floats, moves: Floats, sources: Ints, bounds: Ints
-) -> None:
-    """Say where each row goes: its new index, and its shares of that row and of a wavelet.
-
-    The three lie side by side because each entry of the matrix looks them up at random. Rows that
-    retire unrotated go to the spare index `len(kept)`.
-    """
+def plan_pairs(rows: SparseRows, kept: Ints, pairs: Ints, values: Floats, merging: Merging) -> None:
+    """Fill in `merging`."""
+    begin, end, _, _ = rows
+    moves, sources, bounds = merging
     for i in range(len(moves)):
-        moves[i, 0], moves[i, 1], moves[i, 2] = len(kept), 0.0, 1.0
+        moves[i, TARGET] = len(kept)
+        moves[i, KEPT_SHARE] = 0.0
+        moves[i, WAVELET_SHARE] = 1.0
     for new in range(len(kept)):
         row = np.uint64(kept[new])
-        moves[row, 0], moves[row, 1], moves[row, 2] = new, 1.0, 0.0
+        moves[row, TARGET] = new
+        moves[row, KEPT_SHARE] = 1.0
+        moves[row, WAVELET_SHARE] = 0.0
         sources[new, 0] = sources[new, 1] = row
         bounds[new + 1] = end[row] - begin[row]
     for r in range(len(values)):
-        i, j, t = pairs[2 * r], pairs[2 * r + 1], values[r]
-        c, s = (1 - t * t) / (1 + t * t), 2 * t / (1 + t * t)
-        new = int(moves[j, 0])
-        moves[i, 0], moves[i, 1], moves[i, 2] = new, -s, -c
-        moves[j, 1], moves[j, 2] = c, -s
-        sources[new, 1] = i
-        bounds[new + 1] += end[i] - begin[i]
+        retiring, staying = pairs[2 * r], pairs[2 * r + 1]
+        t = values[r]
+        cos = (1 - t * t) / (1 + t * t)
+        sin = 2 * t / (1 + t * t)
+        new = int(moves[staying, TARGET])
+        moves[retiring, TARGET] = new
+        moves[retiring, KEPT_SHARE] = -sin
+        moves[retiring, WAVELET_SHARE] = -cos
+        moves[staying, KEPT_SHARE] = cos
+        moves[staying, WAVELET_SHARE] = -sin
+        sources[new, 1] = retiring
+        bounds[new + 1] += end[retiring] - begin[retiring]
     bounds[0] = 0
     for new in range(len(kept)):
         bounds[new + 1] += bounds[new]
@@ -44,75 +74,86 @@ def plan_pairs(
 
 @compiled
 def merge_pairs(
-    first: int, last: int, begin: Ints, end: Ints, indices: Ints, data: Floats, moves: Floats, sources: Ints,
-    new_begin: Ints, new_end: Ints, new_indices: Ints, new_data: Floats, diagonal: Floats, lost: Floats,
-) -> None:  # fmt: skip
-    """Build the next level's rows, and add up in `lost` what each pair's wavelet discards."""
-    size = len(sources)
-    slots = np.zeros(size + 1, np.uint32)  # one more than a column's place in the output
+    first: int, last: int, rows: SparseRows, merging: Merging, after: SparseRows, diagonal: Floats, discarded: Floats
+) -> None:
+    """Build the next level's rows, and add up what each pair's wavelet discards."""
+    begin, end, indices, data = rows
+    new_begin, new_end, new_indices, new_data = after
+    moves, sources, bounds = merging
+    spare = len(sources)
+    slots = np.zeros(spare + 1, np.uint32)  # one more than a column's place in the output
     longest: Int = 0
     for new in range(first, last):
-        i, j = sources[new, 0], sources[new, 1]
-        longest = max(longest, np.int64(end[i] - begin[i] + end[j] - begin[j]))
+        longest = max(longest, np.int64(bounds[new + 1]) - np.int64(bounds[new]))
     wavelet = np.empty((longest, 2))  # against each kept column, and against that column's wavelet
     final = len(indices) - 1
-    at, one = np.uint64(new_begin[first]), np.uint64(1)
+    one = np.uint64(1)
+    at = np.uint64(bounds[first])
     for new in range(np.uint64(first), np.uint64(last)):
-        start, i, j = at, sources[new, 0], sources[new, 1]
-        if new + 8 < last:
-            prefetch(begin, sources[np.int64(new) + 8, 1])
-            prefetch(end, sources[np.int64(new) + 8, 1])
-            prefetch_row(begin, indices, data, sources[np.int64(new) + 4, 1])
-        if i == j:
+        start = at
+        i, j = sources[new, 0], sources[new, 1]
+        if new + BOUNDS_AHEAD < last:
+            prefetch(begin, sources[np.int64(new) + BOUNDS_AHEAD, 1])
+            prefetch(end, sources[np.int64(new) + BOUNDS_AHEAD, 1])
+            prefetch_row(begin, indices, data, sources[np.int64(new) + ENTRIES_AHEAD, 1])
+        if i == j:  # a row with no partner only has its columns merged
             for p in range(begin[i], end[i]):
-                prefetch(moves, indices[min(p + 24, final)])
-                column = indices[p]
-                target, value = np.uint32(moves[column, 0]), data[p] * moves[column, 1]
+                prefetch(moves, indices[min(p + MOVES_AHEAD, final)])
+                target = np.uint32(moves[indices[p], TARGET])
+                value = data[p] * moves[indices[p], KEPT_SHARE]
                 if slots[target] > start:
                     new_data[slots[target] - one] += value
-                elif target != size:
-                    new_indices[at], new_data[at] = target, value
+                elif target != spare:
+                    new_indices[at] = target
+                    new_data[at] = value
                     at += one
                     slots[target] = at
         else:
             between = 0.0
             for side in range(2):
                 row = sources[new, side]
-                keep, retire = moves[row, 1], moves[row, 2]
+                kept_share = moves[row, KEPT_SHARE]
+                wavelet_share = moves[row, WAVELET_SHARE]
                 for p in range(begin[row], end[row]):
-                    prefetch(moves, indices[min(p + 24, final)])
-                    column, value = indices[p], data[p]
-                    target = np.uint32(moves[column, 0])
+                    prefetch(moves, indices[min(p + MOVES_AHEAD, final)])
+                    column = indices[p]
+                    value = data[p]
+                    target = np.uint32(moves[column, TARGET])
                     if target == new:
                         between = value
                         continue
-                    if target == size:
+                    if target == spare:
                         continue
                     if slots[target] <= start:
-                        new_indices[at], new_data[at] = target, 0.0
+                        new_indices[at] = target
+                        new_data[at] = 0.0
                         wavelet[at - start, 0] = wavelet[at - start, 1] = 0.0
                         at += one
                         slots[target] = at
                     place = slots[target] - one
-                    new_data[place] += keep * value * moves[column, 1]
-                    wavelet[place - start, 0] += retire * value * moves[column, 1]
-                    wavelet[place - start, 1] += retire * value * moves[column, 2]
-            c, s, d_i, d_j = moves[i, 1], moves[j, 1], diagonal[i], diagonal[j]
+                    new_data[place] += kept_share * value * moves[column, KEPT_SHARE]
+                    wavelet[place - start, 0] += wavelet_share * value * moves[column, KEPT_SHARE]
+                    wavelet[place - start, 1] += wavelet_share * value * moves[column, WAVELET_SHARE]
+            c, s = moves[i, KEPT_SHARE], moves[j, KEPT_SHARE]
+            d_i, d_j = diagonal[i], diagonal[j]
             diagonal[i] = c * c * d_i + 2 * c * s * between + s * s * d_j
             diagonal[j] = s * s * d_i - 2 * c * s * between + c * c * d_j
             total = 2 * (c * s * (d_i - d_j) + (s * s - c * c) * between) ** 2
             for place in range(at - start):
                 total += 2 * wavelet[place, 0] ** 2 + wavelet[place, 1] ** 2
-            lost[new] = total
-        new_begin[new], new_end[new] = start, at
+            discarded[new] = total
+        new_begin[new] = start
+        new_end[new] = at
 
 
 @compiled
-def dropped_rows(begin: Ints, end: Ints, indices: Ints, data: Floats, moves: Floats, retired: Ints) -> float:
+def dropped_rows(rows: SparseRows, moves: Floats, retired: Ints) -> float:
     """The squared norm of the rows and columns that retire unrotated."""
-    spare, total = len(moves) - len(retired), 0.0
+    begin, end, indices, data = rows
+    spare = len(moves) - len(retired)
+    total = 0.0
     for i in retired:
-        if moves[i, 0] == spare:
+        if moves[i, TARGET] == spare:
             for p in range(begin[i], end[i]):
-                total += data[p] ** 2 * (1 if moves[indices[p], 0] == spare else 2)
+                total += data[p] ** 2 * (1 if moves[indices[p], TARGET] == spare else 2)
     return total

@@ -1,43 +1,15 @@
 """What the level loop and the searches ask of the matrix of active rows."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mmfcli.rotations.groups import Groups
 from mmfcli.rotations.reflectors import Rotations
-from mmfcli.runtime.arrays import Floats, Ints, Matrix
+from mmfcli.runtime.arrays import Array, Floats, Ints
 from mmfcli.runtime.jit import inline
-
-
-@dataclass(frozen=True)
-class Quota:
-    """What a level asks of a search: between `least` and `most` rows, within a squared error.
-
-    The limit on the error is `allowance`, or `whole` if that pays for all `most` rows. A cost below
-    `negligible` is rounding.
-    """
-
-    least: int
-    most: int
-    allowance: float = np.inf
-    negligible: float = 0.0
-    whole: float = 0.0
-
-    def affordable(self, costs: Floats) -> int:
-        """How many retirements to take, in this order."""
-        total = np.cumsum(costs[: self.most])
-        if len(total) == self.most and total[-1] <= self.whole:
-            return self.most
-        return int(np.searchsorted(total, self.allowance, side="right"))
-
-    def cheapest(self, costs: Floats, enough: int) -> Ints:
-        """Which retirements to take. If `enough` are free, the rest wait: more may become free."""
-        ranked = np.argsort(costs, kind="stable")[: min(self.most, np.count_nonzero(costs < np.inf))]
-        count = self.affordable(costs[ranked])
-        free = int(np.count_nonzero(costs <= self.negligible))
-        return ranked[: min(count, free) if self.least < self.most and free >= max(enough, 1) else count]
 
 
 @dataclass(frozen=True)
@@ -52,7 +24,13 @@ class Step:
     pairs: bool = False
 
     def renamed(self, rows: Ints) -> "Step":
-        return Step(self.rotations.renamed(rows), rows[self.retired], self.pairs)
+        return replace(self, rotations=self.rotations.renamed(rows), retired=rows[self.retired])
+
+    def kept(self, n: int) -> Ints:
+        """The rows that stay active, of n."""
+        stays = np.ones(n, np.bool_)
+        stays[self.retired] = False
+        return np.flatnonzero(stays)
 
 
 class Survey(NamedTuple):
@@ -61,66 +39,102 @@ class Survey(NamedTuple):
     Where a row has too few entries, its own index and a zero fill the places.
     """
 
-    energy: Floats
+    squared_norms: Floats
     columns: Ints
     values: Floats
 
 
 class Outcome(NamedTuple):
-    """The rows that stay, in their new order; their matrix; and what was split off."""
+    """What a step leaves: the rows that stay, in their new sequence, and their matrix; and what it split off."""
 
     active: "Active"
     kept: Ints
     wavelet_diagonal: Floats
-    discarded: float
+    discarded: float  # the squared norm of the entries dropped
 
 
-class Active(Protocol):
+class Active(ABC):
     """A symmetric matrix that shrinks."""
 
-    @property
-    def diagonal(self) -> Floats: ...
+    diagonal: Floats
+    entries: int  # no fewer than the nonzeros off the diagonal
 
     @property
-    def entries(self) -> int:
-        """No fewer than the nonzeros off the diagonal."""
+    def size(self) -> int:
+        return len(self.diagonal)
 
+    @abstractmethod
     def advance(self, step: Step, allowance: float) -> Outcome | None:
         """Rotate and retire, unless the squared norm of the entries dropped would pass `allowance`."""
 
-    def matrix(self, order: Ints) -> Matrix:
-        """The matrix with its rows in this order, exactly symmetric, and never the caller's own array."""
+    @abstractmethod
+    def matrix(self, permutation: Ints) -> Array:
+        """The matrix with its rows permuted, exactly symmetric, and never the caller's own array."""
+
+    @abstractmethod
+    def squared_norms(self) -> Floats:
+        """Of each row, off the diagonal."""
+
+    def after(self, step: Step) -> tuple[Self, Ints]:
+        """The matrix after a step that may discard anything, and the rows that stay."""
+        outcome = self.advance(step, np.inf)
+        assert outcome and isinstance(outcome.active, type(self))
+        return outcome.active, outcome.kept
+
+    def repacked(self, fill: int) -> "Active":
+        """The same matrix, stored as suits a level that may leave `fill` entries."""
+        return self
 
 
-class Searchable(Active, Protocol):
+class Searchable(Active):
     """What the parallel searches read."""
 
     breadth: int  # how many of a row's strongest neighbours are worth pricing as partners
 
-    def survey(self, count: int) -> Survey: ...
+    @property
+    def is_full(self) -> bool:
+        """Whether every entry is stored, so that no rotation can add one."""
+        return self.entries == self.size * (self.size - 1)
 
+    def squared_norms(self) -> Floats:
+        return self.survey(1).squared_norms
+
+    def repacked(self, fill: int) -> "Searchable":
+        return self
+
+    @abstractmethod
+    def survey(self, count: int) -> Survey:
+        """With the `count` largest entries of each row."""
+
+    @abstractmethod
     def couplings(self, partners: Ints) -> tuple[Floats, Floats]:
         """For each row i and each j in `partners[i]`: a_ij, and Σ a_ic a_jc over c other than i and j.
 
         The entry is NaN for a partner that is i itself, or that is too costly to compare with i.
         """
 
+    @abstractmethod
     def blocks(self, groups: Groups) -> tuple[Floats, Floats]:
         """For each group I: `A[I, I]` and the Gram matrix `A[I] A[I]ᵀ`, padded with zeros to one size."""
+
+    @abstractmethod
+    def dense_rows(self, rows: Ints) -> Floats:
+        """`A[rows]`."""
+
+    @abstractmethod
+    def entries_after(self, step: Step) -> int:
+        """An upper bound on the entries that the step would leave."""
 
 
 @inline
 def keep_largest(columns: Ints, values: Floats, i: int, column: int, value: float) -> float:
     """Insert an entry into row i's list, which is sorted by size. Return the smallest size listed."""
-    place = columns.shape[1] - 1
+    last = columns.shape[1] - 1
+    place = last
     while place > 0 and abs(values[i, place - 1]) < abs(value):
-        columns[i, place], values[i, place] = columns[i, place - 1], values[i, place - 1]
+        columns[i, place] = columns[i, place - 1]
+        values[i, place] = values[i, place - 1]
         place -= 1
-    columns[i, place], values[i, place] = column, value
-    return abs(values[i, columns.shape[1] - 1])
-
-
-def remaining(size: int, retired: Ints) -> Ints:
-    stays = np.ones(size, np.bool_)
-    stays[retired] = False
-    return np.flatnonzero(stays)
+    columns[i, place] = column
+    values[i, place] = value
+    return abs(values[i, last])

@@ -1,67 +1,61 @@
-"""Retiring one row at a time from a dense matrix A and its Gram matrix G, in place."""
+"""Retiring one row at a time from a dense matrix A, in place."""
 
 import numpy as np
 
-from mmfcli.active.interface import Outcome, Step
+from mmfcli.active.interface import Active, Outcome, Step
 from mmfcli.matrices.symmetry import mirror_upper
-from mmfcli.runtime.arrays import Floats, Ints
+from mmfcli.runtime.arrays import Floats, Int, Ints
 from mmfcli.runtime.jit import compiled
-from mmfcli.runtime.threads import each
 
 
-class SequentialActive:
-    """The active rows are the first `live` of `a`; a row that retires swaps with the last of them.
+class SequentialActive(Active):
+    """The active rows are the first `live` of `array`; a row that retires swaps with the last of them.
 
-    `known` is a cost that a search remembers for each row, negative until it has one.
+    A step has one rotation at most, and retires that rotation's first row.
     """
 
-    def __init__(self, a: Floats, gram: bool) -> None:
-        self.a, self.live, self.known = a, len(a), np.full(len(a), -1.0)
-        self.g = np.empty(a.shape if gram else (0, 0))
-        self._energy = 0.0
+    def __init__(self, array: Floats, live: int) -> None:
+        self.array = array
+        self.live = live
+        self.diagonal = array.diagonal()[:live]
+        self.entries = live * (live - 1)
 
-    @property
-    def diagonal(self) -> Floats:
-        return self.a.diagonal()[: self.live]
-
-    @property
-    def entries(self) -> int:
-        return self.live * (self.live - 1)
-
-    def gram(self) -> Floats:
-        """G over the active columns. Downdates cancel, so it is rebuilt once most of it has gone."""
-        if not self._energy or self.g.diagonal()[: self.live].sum() < 1e-4 * self._energy:
-            a = self.a[: self.live, : self.live]
-
-            def fill(first: int) -> None:
-                self.g[first : first + len(a[first : first + 256]), : self.live] = a[first : first + 256] @ a.T
-
-            each(fill, range(0, self.live, 256))
-            self._energy = max(self.g.diagonal()[: self.live].sum(), 1e-300) if a.any() else -1.0
-        return self.g
+    def squared_norms(self) -> Floats:
+        squares = np.square(self.array[: self.live, : self.live])
+        np.fill_diagonal(squares, 0)
+        return squares.sum(axis=1)
 
     def advance(self, step: Step, allowance: float) -> Outcome | None:
-        rows = (step.rotations.support if len(step.rotations) else step.retired).astype(np.int64)
-        v, scratch, last = np.append(1.0, step.rotations.values), np.empty(self.live), self.live - 1
-        discarded = discarded_by(self.a, self.live, rows, v, scratch)
+        rows, v = reflector_of(step)
+        scratch = np.empty(self.live)
+        discarded = discarded_by(self.array, self.live, rows, v, scratch)
         if discarded > allowance:
             return None
-        retire_row(self.a, self.g, self.live, rows, v, len(rows), scratch)
+        reflect_to_end(self.array, self.live, rows, v, len(rows), scratch)
+        last = self.live - 1
         kept = np.arange(self.live)
-        kept[rows[0]], self.known[rows[0]], self.live = last, self.known[last], last
-        return Outcome(self, kept[:last], self.a[last, last : last + 1], discarded)
+        kept[rows[0]] = last
+        return Outcome(SequentialActive(self.array, last), kept[:last], self.array[last, last : last + 1], discarded)
 
-    def matrix(self, order: Ints) -> Floats:
-        return mirror_upper(self.a[np.ix_(order, order)])
+    def matrix(self, permutation: Ints) -> Floats:
+        return mirror_upper(self.array[np.ix_(permutation, permutation)])
+
+
+def reflector_of(step: Step) -> tuple[Ints, Floats]:
+    """The rows and the vector v of a step's one reflection. For a row that retires as it is, v is just 1."""
+    rows = step.rotations.support if len(step.rotations) else step.retired
+    return rows.astype(np.int64), np.append(1.0, step.rotations.values)
 
 
 @compiled
-def as_reflector(rows: Ints, v: Floats, size: int) -> None:
+def as_reflector(rows: Ints, v: Floats, size: Int) -> None:
     """Turn the unit vector v into the reflector that takes it to its largest row, which then leads."""
     head = 0
     for p in range(size):
-        head = p if abs(v[p]) > abs(v[head]) else head
-    rows[0], rows[head], v[0], v[head] = rows[head], rows[0], v[head], v[0]
+        if abs(v[p]) > abs(v[head]):
+            head = p
+    rows[0], rows[head] = rows[head], rows[0]
+    v[0], v[head] = v[head], v[0]
     scale = 1 / (v[0] + (1 if v[0] > 0 else -1))
     v[0] = 1.0
     for p in range(1, size):
@@ -69,63 +63,72 @@ def as_reflector(rows: Ints, v: Floats, size: int) -> None:
 
 
 @compiled
-def discarded_by(a: Floats, live: int, rows: Ints, v: Floats, line: Floats) -> float:
+def discarded_by(a: Floats, live: int, rows: Ints, v: Floats, image: Floats) -> float:
     """What retiring `rows[0]` after the reflector v would discard: `2‖Aw − (wᵀAw) w‖²` for its wavelet w."""
     w = v * (2 / (v * v).sum())
     w[0] -= 1
     for j in range(live):
-        line[j] = 0.0
+        image[j] = 0.0
     for p in range(len(rows)):
         i = rows[p]
         for j in range(live):
-            line[j] += w[p] * a[i, j]
-    s, total = 0.0, 0.0
+            image[j] += w[p] * a[i, j]
+    along = 0.0
     for p in range(len(rows)):
-        s += w[p] * line[rows[p]]
+        along += w[p] * image[rows[p]]
     for p in range(len(rows)):
-        line[rows[p]] -= s * w[p]
+        image[rows[p]] -= along * w[p]
+    total = 0.0
     for j in range(live):
-        total += line[j] * line[j]
+        total += image[j] * image[j]
     return 2 * total
 
 
 @compiled
-def retire_row(a: Floats, g: Floats, live: int, rows: Ints, v: Floats, size: int, shift: Floats) -> None:
-    """Reflect A and G (unless it is empty) by v, swap `rows[0]` to the end, and take its column out of G."""
-    last, norm = live - 1, 0.0
+def reflect_to_end(m: Floats, live: Int, rows: Ints, v: Floats, size: Int, shift: Floats) -> None:
+    """Reflect the symmetric M by v on both sides, and swap `rows[0]` with the last live row. `shift` is scratch."""
+    norm = 0.0
     for p in range(size):
         norm += v[p] * v[p]
-    for m in (a, g):
-        if len(m) == 0:
-            return
+    for j in range(live):
+        shift[j] = 0.0
+    for p in range(size):
+        i = rows[p]
+        share = v[p] * 2 / norm
         for j in range(live):
-            shift[j] = 0.0
-        for p in range(size):
-            i, share = rows[p], v[p] * 2 / norm
-            for j in range(live):
-                shift[j] += share * m[i, j]
-        inner = 0.0
-        for p in range(size):
-            inner += v[p] * shift[rows[p]] / norm
-        for p in range(size):
-            shift[rows[p]] -= inner * v[p]
-        for p in range(size):  # M − v shiftᵀ − shift vᵀ
-            i, share = rows[p], v[p]
-            for j in range(live):
-                m[i, j] -= share * shift[j]
-            for q in range(size):
-                m[i, rows[q]] -= shift[i] * v[q]
-        for p in range(size):
-            for j in range(live):
-                m[j, rows[p]] = m[rows[p], j]
-        i = rows[0]
+            shift[j] += share * m[i, j]
+    inner = 0.0
+    for p in range(size):
+        inner += v[p] * shift[rows[p]] / norm
+    for p in range(size):
+        shift[rows[p]] -= inner * v[p]
+    for p in range(size):  # M − v shiftᵀ − shift vᵀ
+        i = rows[p]
+        share = v[p]
         for j in range(live):
-            m[i, j], m[last, j] = m[last, j], m[i, j]
+            m[i, j] -= share * shift[j]
+        for q in range(size):
+            m[i, rows[q]] -= shift[i] * v[q]
+    for p in range(size):
         for j in range(live):
-            m[j, i], m[j, last] = m[j, last], m[j, i]
+            m[j, rows[p]] = m[rows[p], j]
+    i = rows[0]
+    last = live - 1
+    for j in range(live):
+        m[i, j], m[last, j] = m[last, j], m[i, j]
+    for j in range(live):
+        m[j, i], m[j, last] = m[j, last], m[j, i]
+
+
+@compiled
+def retire_from_gram(g: Floats, a: Floats, live: Int, rows: Ints, v: Floats, size: Int, scratch: Floats) -> None:
+    """Keep `G = A Aᵀ` true over the live columns, after `reflect_to_end` on A has retired the last of them."""
+    reflect_to_end(g, live, rows, v, size, scratch)
+    last = live - 1
     for j in range(last):
-        shift[j] = a[last, j]
+        scratch[j] = a[last, j]
     for i in range(last):
-        entry = shift[i]
-        for j in range(last if entry != 0 else 0):
-            g[i, j] -= entry * shift[j]
+        entry = scratch[i]
+        if entry != 0:
+            for j in range(last):
+                g[i, j] -= entry * scratch[j]

@@ -10,25 +10,29 @@ from types import FrameType
 from typing import NoReturn
 
 from mmfcli.cli.app import mmf
-from mmfcli.cli.options import CLOSED_PIPE
-from mmfcli.cli.session import restore_terminal
+from mmfcli.cli.common.options import CLOSED_PIPE
+from mmfcli.cli.common.session import restore_terminal
 from mmfcli.files.atomic import discard_unfinished
 from mmfcli.runtime import limits
 
+# Compiling needs as deep a stack as a main thread has, and more.
+STACK_BYTES = 16 * 2**20
+SIGNAL_CHECK_SECONDS = 0.1
+
 
 def main() -> NoReturn:
-    """Run the command on a second thread, so that this one hears a signal during a long kernel."""
+    """Run the command on a second thread, so that this one hears a signal during a long compiled call."""
     _plug_closed_streams()
     if limits.usable_threads() < limits.visible_cores():  # OpenBLAS maps a buffer for each thread as it loads
         os.environ["OPENBLAS_NUM_THREADS"] = str(limits.usable_threads())
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), _interrupted)
-    threading.stack_size(16 * 2**20)
+    threading.stack_size(STACK_BYTES)
     worker = threading.Thread(target=_run, daemon=True)
     worker.start()
     while worker.is_alive():
-        worker.join(0.1)
+        worker.join(SIGNAL_CHECK_SECONDS)
     _exit(1)
 
 
@@ -66,7 +70,7 @@ def _interrupted(number: int, frame: FrameType | None) -> None:
 
 
 def _exit(status: int) -> NoReturn:
-    """End at once: unwinding would wait for running kernels, and unloading Numba takes a tenth of a second."""
+    """End at once: unwinding would wait for compiled calls, and unloading Numba takes a tenth of a second."""
     discard_unfinished()
     with suppress(OSError, RuntimeError):
         sys.stderr.flush()

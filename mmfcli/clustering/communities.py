@@ -1,179 +1,195 @@
 """Communities, and the hierarchy around them, from the smooth objective's rotations."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from mmfcli.clustering import cuts
-from mmfcli.clustering import refinement as moves
-from mmfcli.clustering.linkage import linkage_of
+from mmfcli.clustering.linkage import linkage_of, newick
 from mmfcli.clustering.memberships import smooth_rows, soft_memberships
-from mmfcli.clustering.small_parts import (
-    SCRAP,
-    around_scraps,
-    far_sharper_cut,
-    has_clinging_scraps,
-    inside_components,
-    pruned,
-)
-from mmfcli.coarsening.affinity import THINNED, affinity_of
-from mmfcli.coarsening.haar import Coarsening, MergeTree
-from mmfcli.engine.factorize import factorize_intake
-from mmfcli.errors import MMFError, OptionError
+from mmfcli.clustering.metrics import Agreement, agreement
+from mmfcli.clustering.partitioning import components_in, partition_graph, partition_tree
+from mmfcli.clustering.small_parts import Partition, has_clinging_scraps
+from mmfcli.coarsening.affinity import affinity_of
+from mmfcli.coarsening.haar import DiffusionCoarsening
+from mmfcli.coarsening.sparsifying import THINNED
+from mmfcli.engine.factorize import factorize_with
+from mmfcli.errors import MMFError, OptionError, either, option
 from mmfcli.factors.factorization import Factorization
-from mmfcli.matrices.graphs import components_of
-from mmfcli.matrices.in_memory import Intake, take_in
-from mmfcli.options import Options, whole
+from mmfcli.factors.merge_tree import MergeTree
+from mmfcli.matrices.conversion import MatrixLike, symmetric
+from mmfcli.matrices.in_memory import InMemory
+from mmfcli.matrices.vectors import ByNode, VectorsLike, ids_or_numbers, rows_of, values_and_ids
+from mmfcli.options import Options, integer, optional_integer
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Flags, Floats, Ints
+from mmfcli.runtime.arrays import Flags, Floats, Ids, Ints
+from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import blas_threads, workers
 
-# Graphs up to these many entries are quick enough for more attempts, and for a second cycle in each.
-SMALL, MEDIUM = 100_000, 400_000
+# The default order of the rotations behind soft memberships.
+SOFT_ORDER = 8
+# The peak bytes for each node and each entry of the graph, and the most entries that thinning leaves.
+# Benchmark: cluster.
+BYTES_PER_NODE = 600
+BYTES_PER_ENTRY = 80
+MOST_THINNED_ENTRIES = 10**7
+# Finding the clusters takes this share of the time, and their final tree the rest.
+PARTITION_SHARE = 0.7
+# A volume below this share of the graph's is rounding.
+NO_VOLUME = 1e-14
 
 
 @dataclass(frozen=True)
-class Clustering:
+class Clustering(ByNode):
     """Clusters are numbered from 0, largest first. Each is a subtree of `linkage`, which is in SciPy's form."""
 
     labels: Ints = field(repr=False)
     linkage: Floats = field(repr=False)
     sizes: Ints
     modularity: float
-    conductances: Floats = field(repr=False)
+    conductances: Floats = field(repr=False)  # NaN for a cluster with none of the edges, or all of them
     estimated: bool  # whether those two are not exact
     taken_as: str
     unattached: int  # nodes in components too small to claim one of a given number of clusters
     isolated: Flags = field(repr=False)  # the nodes with no edge
     memberships: Floats | None = field(default=None, repr=False)
+    agreement: Agreement | None = None  # with the known labels, if any were given
 
     @property
     def conductance(self) -> float:
-        """The mean over the clusters that have one: those with some of the edges, but not all."""
+        """The mean over the clusters that have one."""
         defined = self.conductances[~np.isnan(self.conductances)]
         return float(defined.mean()) if len(defined) else np.nan
 
+    def by_node(self) -> dict[Any, int]:
+        """Each node's cluster, as `pandas.Series` and `networkx.set_node_attributes` take it."""
+        return self._by_node(self.labels)
+
+    def newick(self) -> str:
+        """The tree in Newick format."""
+        return newick(self.linkage, ids_or_numbers(self.nodes, len(self.labels)))
+
 
 def cluster(
-    a: Any,
+    a: MatrixLike | Factorization,
     clusters: int | None = None,
     *,
     kind: str = "auto",
+    memberships: bool | None = None,
     order: int | None = None,
+    truth: VectorsLike | None = None,
+    symmetrize: bool = False,
     seed: int = 0,
     threads: int | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Clustering:
-    """Cluster a graph, a Laplacian, a similarity matrix, or a factorization made with the smooth objective.
+    """Find communities, and the hierarchy around them.
 
-    Without `clusters`, the count is the one of greatest modularity. With an `order` of 3 or more, or
-    factors of that order, the result has soft `memberships`.
+    Args:
+        a: a matrix in any form that `as_matrix` takes, or a factorization made with the smooth objective.
+        clusters: exactly this many; by default as many as give the greatest modularity.
+        kind: what the matrix stands for: "graph" (or any similarities), "laplacian", "normalized-laplacian",
+            "diffusion", "system" or "distances". With "auto" its entries tell, or it is refused.
+        memberships: also find soft memberships. By default they are found if the order is 3 or more.
+        order: the most rows in one rotation, for memberships; by default 8, or that of a factorization.
+        truth: known labels to score the result against: one for each row, or by id in a dict or a pandas
+            Series, which need not cover all nodes.
+        symmetrize: average a directed graph with its transpose, or mirror a lone triangle, instead of refusing it.
+        seed: for the random choices.
+        threads: by default all cores. The result does not depend on it.
+        progress: called with what is being done and the share of it that is finished.
 
     >>> cluster(np.kron(np.eye(2), np.ones((3, 3)))).labels
     array([0, 0, 0, 1, 1, 1])
     """
-    count, rng = whole("--clusters", clusters, 1), np.random.default_rng(whole("--seed", seed, 0))
-    with workers(whole("--threads", threads, 1)), blas_threads(1):
-        source = a if isinstance(a, Intake | Factorization) else take_in(a)
-        if (count or 1) > source.n:
-            raise OptionError(f"--clusters can be at most {source.n:,}, the number of nodes")
-        if isinstance(source, Factorization):
-            return _of_factors(source, count)
-        source = source.standing_for(kind)
-        memory.require(
-            600 * source.n + 80 * min(source.nonzeros, 10**7 if source.dense else source.nonzeros), "clustering"
+    count = optional_integer("clusters", clusters, 1)
+    order = optional_integer("order", order, 2)
+    seed = integer("seed", seed, 0)
+    with workers(threads), blas_threads(1):
+        subject = a if isinstance(a, Factorization) else symmetric(a, symmetrize).standing_for(kind)
+        if count and count > subject.n:
+            raise OptionError(f"{option('clusters')} can be at most {subject.n:,}, the number of nodes")
+        known = None if truth is None else _known_labels(truth, subject.n, subject.nodes)
+        if isinstance(subject, Factorization):
+            found = _of_factors(subject, count, _wants_memberships(memberships, subject.order))
+        else:
+            order = order or (SOFT_ORDER if memberships else 2)
+            soft_order = order if _wants_memberships(memberships, order) else None
+            found = _of_matrix(subject, count, soft_order, seed, progress or silent)
+    if known is None:
+        return found
+    rows, labels = known
+    return replace(found, agreement=agreement(found.labels[rows], labels))
+
+
+def _wants_memberships(memberships: bool | None, order: int) -> bool:
+    if memberships and order < 3:
+        raise OptionError(
+            f"{option('memberships')} needs rotations of order 3 or more; factorize with "
+            f"{option('objective', 'smooth')} and {option('order', SOFT_ORDER)}"
         )
-        affinity, tell = affinity_of(source, rng), progress or (lambda stage, share: None)
-        weights = abs(affinity.weights) if affinity.weights.data.min(initial=0) < 0 else affinity.weights
-        labels, unattached = _partition(weights, count, rng, lambda share: tell("Clustering", 0.7 * share))
-        labels, tree = _by_size(labels), Coarsening.of_graph(weights, rng, labels).tree()
-        memberships = None
-        if (whole("--order", order, 2) or 2) > 2:
-            core = smooth_rows(labels)
-            factors = factorize_intake(source, Options(core=core, order=order, objective="smooth", seed=seed), progress)
-            memberships = soft_memberships(factors, labels, affinity.smooth)
-    return _described(labels, tree, not affinity.exact, affinity.taken_as, unattached, memberships)
+    return order >= 3 if memberships is None else memberships
 
 
-def _partition(
-    weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
-) -> tuple[Ints, int]:
-    """Labels, and the number of nodes that were set aside as scraps."""
-    if count is None:
-        return _searched(weights, None, rng, tell), 0
-
-    def search(kept: Flags, count: int) -> tuple[Ints, Floats]:
-        part = weights if kept.all() else weights[kept][:, kept]
-        labels = _searched(part, count, rng, tell)
-        clusters = moves.ClusterGraph.of(part).contracted(labels)
-        return labels, clusters.inner - clusters.volumes**2
-
-    return around_scraps(components_of(weights), weights.sum(axis=1), count, search)
+def _known_labels(truth: VectorsLike, n: int, nodes: Ids | None) -> tuple[Ints, Ids]:
+    """The rows that have a label, and those labels."""
+    labels, ids = values_and_ids(truth, nodes)
+    labels = labels.ravel()
+    if ids is None and len(labels) != n:
+        raise MMFError(f"there are {len(labels):,} labels for {n:,} nodes, and they do not name the nodes")
+    rows = np.arange(n) if ids is None else rows_of(ids, nodes, n)
+    is_missing = np.array([label is None or label != label for label in labels.tolist()], bool)
+    if is_missing.all():
+        raise MMFError("no node has a known label")
+    return rows[~is_missing], labels[~is_missing].astype(str)
 
 
-def _searched(
-    weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
-) -> Ints:
-    """Build a tree, cut it, refine the cut; then again with a tree that respects the refined clusters."""
-    graph = moves.ClusterGraph.of(weights)
-    criterion = _balanced(count) if count else cuts.MODULARITY
-    attempts, cycles = (4 if weights.nnz <= SMALL else 1), (2 if weights.nnz <= MEDIUM else 1)
-    found, first_trees = [], []
-    for attempt in range(attempts):
-        labels = None
-        for cycle in range(cycles):
-            tree = Coarsening.of_graph(weights, rng, labels).tree()
-            if labels is None:
-                first_trees.append(tree)
-            tell((attempt * cycles + cycle + 0.6) / (attempts * cycles))
-            cut = cuts.best_cut_into(tree, count, criterion) if count else cuts.best_cut(tree)
-            found.append(labels := moves.refined(graph, tree, cut, criterion, rng))
-    best = found[-1] if attempts == 1 else max(found, key=lambda labels: graph.total(labels, criterion))
-    if not count:
-        return best
-    sharper = far_sharper_cut(best, first_trees, graph.figures)
-    return best if sharper is None else moves.refined(graph, *sharper, rng)
-
-
-def _balanced(count: int) -> cuts.Criterion:
-    return cuts.Criterion(cuts.BALANCED_POWER, SCRAP / count, fixed_count=True)
-
-
-def _of_factors(factors: Factorization, count: int | None) -> Clustering:
-    """Factors hold the tree but not the graph, so the cut cannot be refined."""
-    if (tree := factors.tree) is None:
-        raise MMFError(
-            "these factors were made for the least error, so their rotations are no clustering; run `mmf cluster` "
-            "on the matrix, or on the output of `mmf factorize INPUT --objective smooth -o FILE`"
-        )
-    unattached = 0
-    if count is None:
-        labels = cuts.best_cut(tree)
-    else:
-
-        def search(kept: Flags, count: int) -> tuple[Ints, Floats]:
-            part = pruned(tree, kept)
-            found = cuts.best_cut_into(part, count, _balanced(count))
-            if sharper := far_sharper_cut(found, [part], lambda labels: _figures(labels, part)):
-                found = sharper.labels
-            inner, volumes = _figures(found, part)
-            return found, inner - volumes**2
-
-        components = cuts.clusters_after(tree, inside_components(tree))
-        labels, unattached = around_scraps(components, tree.degrees, count, search)
-    labels = _by_size(labels)
-    memberships = soft_memberships(factors, labels, np.sqrt(tree.degrees)) if factors.order > 2 else None
-    # Files of the first release do not say whether the weights are exact. They were not if the matrix was
-    # thinned, and may not be if it has several components.
-    thinned = factors.n**2 > THINNED and not sp.issparse(factors.core)
-    connected = np.count_nonzero(np.bincount(cuts.clusters_after(tree, inside_components(tree)), tree.degrees)) <= 1
-    estimated = not factors.options.get("exact_weights", connected and not thinned) or has_clinging_scraps(labels, tree)
-    return _described(
-        labels, tree, estimated, "the tree of a factor file, cut without refinement", unattached, memberships
+def _of_matrix(
+    matrix: InMemory, count: int | None, soft_order: int | None, seed: int, progress: Progress
+) -> Clustering:
+    entries = matrix.nonzeros if matrix.is_sparse else min(matrix.nonzeros, MOST_THINNED_ENTRIES)
+    memory.require(BYTES_PER_NODE * matrix.n + BYTES_PER_ENTRY * entries, "clustering")
+    progress("Clustering", 0)
+    rng = np.random.default_rng(seed)
+    affinity = affinity_of(matrix, rng)
+    weights = abs(affinity.weights) if affinity.weights.data.min(initial=0) < 0 else affinity.weights
+    partition = partition_graph(weights, count, rng, lambda share: progress("Clustering", PARTITION_SHARE * share))
+    labels = _by_size(partition.labels)
+    tree = DiffusionCoarsening(weights, rng, labels).tree()
+    found = _described(Partition(labels, partition.unattached), tree, matrix.nodes, affinity.taken_as, affinity.exact)
+    if soft_order is None:
+        return found
+    options = Options(core=smooth_rows(labels), order=soft_order, objective="smooth", seed=seed)
+    return replace(
+        found, memberships=soft_memberships(factorize_with(matrix, options, progress), labels, affinity.smooth)
     )
+
+
+def _of_factors(factors: Factorization, count: int | None, memberships: bool) -> Clustering:
+    tree = factors.tree
+    if tree is None:
+        remedy = either(
+            python="cluster the matrix, or factors made with objective='smooth'",
+            shell="run `mmf cluster` on the matrix, or on a file from `mmf factorize INPUT --objective smooth`",
+        )
+        raise MMFError(f"these factors were made for the least error, so their rotations are no clustering; {remedy}")
+    partition = partition_tree(tree, count)
+    labels = _by_size(partition.labels)
+    exact = _has_exact_weights(factors, tree) and not has_clinging_scraps(labels, tree)
+    taken_as = "the tree of a factor file, cut without refinement"
+    found = _described(Partition(labels, partition.unattached), tree, factors.nodes, taken_as, exact)
+    if not memberships:
+        return found
+    return replace(found, memberships=soft_memberships(factors, labels, np.sqrt(tree.degrees)))
+
+
+def _has_exact_weights(factors: Factorization, tree: MergeTree) -> bool:
+    """Where a file does not say, they are not for a thinned matrix, and may not be for several components."""
+    if "exact_weights" in factors.options:
+        return bool(factors.options["exact_weights"])
+    thinned = factors.n**2 > THINNED and isinstance(factors.core, np.ndarray)
+    return not thinned and int((np.bincount(components_in(tree), tree.degrees) > 0).sum()) <= 1
 
 
 def _by_size(labels: Ints) -> Ints:
@@ -182,33 +198,20 @@ def _by_size(labels: Ints) -> Ints:
     return np.argsort(np.lexsort((first, -sizes)))[labels]
 
 
-def _figures(labels: Ints, tree: MergeTree) -> tuple[Floats, Floats]:
-    """Every edge lies under exactly one merge, so the tree alone gives each cluster's inner weight and volume."""
-    total = tree.degrees.sum() or 1.0
-    first, second = labels[tree.pairs.T]
-    inner = 2 * np.bincount(first[first == second], tree.weights[first == second], labels.max() + 1) / total
-    volumes = np.bincount(labels, tree.degrees) / total
-    return inner, volumes
-
-
-def _described(
-    labels: Ints, tree: MergeTree, estimated: bool, taken_as: str, unattached: int, memberships: Floats | None
-) -> Clustering:
-    inner, volumes = _figures(labels, tree)
-    smaller = np.minimum(volumes, 1 - volumes)
-    conductances = np.clip(
-        np.divide(volumes - inner, smaller, out=np.full(len(inner), np.nan), where=smaller > 1e-14), 0, 1
-    )
-    modularity = float((inner - volumes**2).sum())
+def _described(partition: Partition, tree: MergeTree, nodes: Ids | None, taken_as: str, exact: bool) -> Clustering:
+    weights = cuts.weights_in_tree(tree, partition.labels)
+    smaller_side = np.minimum(weights.volumes, 1 - weights.volumes)
+    conductances = np.full(len(smaller_side), np.nan)
+    np.divide(weights.volumes - weights.inner, smaller_side, out=conductances, where=smaller_side > NO_VOLUME)
     return Clustering(
-        labels,
-        linkage_of(tree),
-        np.bincount(labels),
-        modularity,
-        conductances,
-        estimated,
-        taken_as,
-        unattached,
-        tree.degrees == 0,
-        memberships,
+        labels=partition.labels,
+        linkage=linkage_of(tree),
+        sizes=np.bincount(partition.labels),
+        modularity=float(weights.modularities.sum()),
+        conductances=np.clip(conductances, 0, 1),
+        estimated=not exact,
+        taken_as=taken_as,
+        unattached=partition.unattached,
+        isolated=tree.degrees == 0,
+        nodes=nodes,
     )

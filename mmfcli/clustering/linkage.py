@@ -1,15 +1,22 @@
 """A tree of merges as a SciPy linkage matrix, and walking one without recursion."""
 
 import re
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmfcli.clustering.cuts import add_up
-from mmfcli.coarsening.haar import MergeTree
-from mmfcli.runtime.arrays import Flags, Floats, Ints, offsets
+from mmfcli.factors.merge_tree import MergeTree
+from mmfcli.runtime.arrays import Flags, Floats, Ids, Ints, offsets
 from mmfcli.runtime.jit import compiled
+
+
+class Dendrogram(NamedTuple):
+    """The leaves from left to right, and for each node of the tree, where its run of them starts and its length."""
+
+    leaves: Ints
+    starts: Ints
+    sizes: Ints
 
 
 def linkage_of(tree: MergeTree) -> Floats:
@@ -19,7 +26,7 @@ def linkage_of(tree: MergeTree) -> Floats:
     """
     n = len(tree.degrees)
     children, _, sizes = add_up(tree.pairs, tree.weights, np.ones(n))
-    volumes = add_up(tree.pairs, tree.weights, tree.degrees)[2]
+    volumes = add_up(tree.pairs, tree.weights, tree.degrees).volumes
     joins_linked = volumes[children].min(axis=1) > 0
     steps = np.where(joins_linked, 1, 1 / max(1, int((~joins_linked).sum())))
     before = 1 + np.cumsum(steps[::-1])[::-1]
@@ -27,53 +34,51 @@ def linkage_of(tree: MergeTree) -> Floats:
     return np.column_stack([np.sort(children), heights, sizes[n:]])
 
 
-def node_sizes(linkage: Floats) -> Ints:
-    return np.append(np.ones(len(linkage) + 1), linkage[:, 3]).astype(np.int64)
+def dendrogram(linkage: Floats, isolated: Flags) -> Dendrogram:
+    """Without the isolated nodes, unless there are no others."""
+    shown = ~isolated | isolated.all()
+    sizes = np.append(np.ones(len(shown)), linkage[:, 3]).astype(np.int64)
+    starts = first_places(linkage[:, :2].astype(np.int64), sizes)
+    leaves = np.argsort(starts[: len(shown)])
+    shown_before = offsets(shown[leaves])
+    return Dendrogram(leaves[shown[leaves]], shown_before[starts], shown_before[starts + sizes] - shown_before[starts])
 
 
 @compiled
 def first_places(children: Ints, sizes: Ints) -> Ints:
-    """Where each node's run of leaves starts in the dendrogram."""
+    """Where each node's run of leaves starts."""
     places = np.zeros(len(sizes), np.int64)
     for m in range(len(children) - 1, -1, -1):
         place = places[len(children) + 1 + m]
-        places[children[m, 0]], places[children[m, 1]] = place, place + sizes[children[m, 0]]
+        places[children[m, 0]] = place
+        places[children[m, 1]] = place + sizes[children[m, 0]]
     return places
 
 
-def leaf_places(linkage: Floats) -> Ints:
-    return first_places(linkage[:, :2].astype(np.int64), node_sizes(linkage))
-
-
-def shown_runs(linkage: Floats, shown: Flags) -> tuple[Ints, Ints, Ints]:
-    """With only the leaves that are `shown`: their order, and the start and the length of each node's run of them."""
-    places = leaf_places(linkage)
-    order = np.argsort(places[: len(shown)])
-    before = offsets(shown[order])
-    return order[shown[order]], before[places], before[places + node_sizes(linkage)] - before[places]
-
-
-def newick(linkage: Floats, nodes: NDArray[Any]) -> str:
-    """Names that Newick would read as anything but themselves are quoted."""
+def newick(linkage: Floats, nodes: Ids) -> str:
     n = len(nodes)
-    children, heights = linkage[:, :2].astype(np.int64), np.append(np.zeros(n), linkage[:, 2])
-    above = heights.copy()
-    above[children] = linkage[:, 2:3]
-    lengths = [f":{length:.6g}" for length in (above - heights).tolist()[:-1]] + [";\n"]
-    names = [str(node) for node in nodes.tolist()]
-    if nodes.dtype == object:
-        names = [
-            name if re.fullmatch(r"[A-Za-z0-9.\-]+", name) else "'" + name.replace("'", "''") + "'" for name in names
-        ]
-    pairs, words = children.tolist(), []
+    children = linkage[:, :2].astype(np.int64)
+    heights = np.append(np.zeros(n), linkage[:, 2])
+    parent_heights = heights.copy()
+    parent_heights[children] = linkage[:, 2:3]
+    endings = [f":{length:.6g}" for length in (parent_heights - heights).tolist()[:-1]] + [";\n"]
+    names = [_quoted(str(node)) if nodes.dtype == object else str(node) for node in nodes.tolist()]
+    pairs = children.tolist()
+    words = []
     pending: list[int | str] = [2 * n - 2]
     while pending:
         item = pending.pop()
         if isinstance(item, str):
             words.append(item)
         elif item < n:
-            words.append(names[item] + lengths[item])
+            words.append(names[item] + endings[item])
         else:
+            first, second = pairs[item - n]
             words.append("(")
-            pending += ")" + lengths[item], pairs[item - n][1], ",", pairs[item - n][0]
+            pending += [")" + endings[item], second, ",", first]
     return "".join(words)
+
+
+def _quoted(name: str) -> str:
+    """In quotes, if Newick would read it as anything but itself."""
+    return name if re.fullmatch(r"[A-Za-z0-9.\-]+", name) else "'" + name.replace("'", "''") + "'"

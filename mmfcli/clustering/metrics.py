@@ -1,44 +1,60 @@
 """How well two labellings of the same nodes agree."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import entr, gammaln
 
-from mmfcli.runtime.arrays import Ints
+from mmfcli.runtime.arrays import Floats, Ids, Ints
+
+# An overlap is summed over this many standard deviations about its mean, and this many counts more.
+DEVIATIONS = 10
+SPARE_COUNTS = 20
 
 
-def agreement(found: NDArray[Any], known: NDArray[Any]) -> dict[str, float]:
+class Agreement(NamedTuple):
     """Adjusted and normalized mutual information (Vinh, Epps and Bailey 2010), and the adjusted Rand index."""
+
+    ami: float
+    nmi: float
+    ari: float
+    nodes: int  # that were compared
+
+
+def agreement(found: Ids, known: Ids) -> Agreement:
     n = len(found)
-    (_, first, a), (_, second, b) = (
-        np.unique(labels, return_inverse=True, return_counts=True) for labels in (found, known)
+    _, first, found_sizes = np.unique(found, return_inverse=True, return_counts=True)
+    _, second, known_sizes = np.unique(known, return_inverse=True, return_counts=True)
+    overlaps = np.unique(first * len(known_sizes) + second, return_counts=True)[1]
+    if len(overlaps) == len(found_sizes) == len(known_sizes):
+        return Agreement(1.0, 1.0, 1.0, n)
+    entropy = (entr(found_sizes / n).sum() + entr(known_sizes / n).sum()) / 2
+    shared = 2 * entropy - entr(overlaps / n).sum()
+    by_chance = _expected_information(found_sizes, known_sizes, n)
+
+    def share_of_pairs(sizes: Ints) -> float:
+        return float(sizes @ (sizes - 1.0)) / (n * (n - 1.0))
+
+    in_both, in_found, in_known = map(share_of_pairs, (overlaps, found_sizes, known_sizes))
+    return Agreement(
+        ami=float((shared - by_chance) / (entropy - by_chance)),
+        nmi=float(shared / entropy),
+        ari=(in_both - in_found * in_known) / ((in_found + in_known) / 2 - in_found * in_known),
+        nodes=n,
     )
-    cells = np.unique(first * len(b) + second, return_counts=True)[1]
-    if len(cells) == len(a) == len(b):
-        return {"ami": 1.0, "nmi": 1.0, "ari": 1.0}
-    entropy = (entr(a / n).sum() + entr(b / n).sum()) / 2
-    shared, chance = 2 * entropy - entr(cells / n).sum(), _expected_information(a, b, n)
-    both, in_a, in_b = (float(counts @ (counts - 1.0)) / (n * (n - 1.0)) for counts in (cells, a, b))
-    return {
-        "ami": float((shared - chance) / (entropy - chance)),
-        "nmi": float(shared / entropy),
-        "ari": (both - in_a * in_b) / ((in_a + in_b) / 2 - in_a * in_b),
-    }
 
 
-def _expected_information(a: Ints, b: Ints, n: int) -> float:
+def _expected_information(found_sizes: Ints, known_sizes: Ints, n: int) -> float:
     """Under shuffling, two clusters' overlap is hypergeometric, and all but never far from its mean."""
 
-    def log_choose(total: Any, chosen: Any) -> Any:
+    def log_choose(total: int, chosen: Ints) -> Floats:
         return gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
 
     expected = 0.0
-    for x, times_x in zip(*np.unique(a, return_counts=True), strict=True):
-        for y, times_y in zip(*np.unique(b, return_counts=True), strict=True):
+    for x, times_x in zip(*np.unique(found_sizes, return_counts=True), strict=True):
+        for y, times_y in zip(*np.unique(known_sizes, return_counts=True), strict=True):
             mean = x * y / n
-            reach = 10 * np.sqrt(mean) + 20
+            reach = DEVIATIONS * np.sqrt(mean) + SPARE_COUNTS
             k = np.arange(max(1, x + y - n, int(mean - reach)), min(x, y, int(mean + reach)) + 1)
             chances = np.exp(log_choose(x, k) + log_choose(n - x, y - k) - log_choose(n, y))
             expected += times_x * times_y * (chances * k / n * np.log(k / mean)).sum()

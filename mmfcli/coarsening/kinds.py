@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.errors import MMFError
-from mmfcli.runtime.arrays import Floats, Matrix, as_array
+from mmfcli.errors import MMFError, option
+from mmfcli.runtime.arrays import Array, Floats
 
 # Entries of one sign are noise if they weigh less than this share of all entries off the diagonal.
 NOISE = 1e-3
@@ -16,7 +16,7 @@ EQUAL = 1e-5
 SAMPLED_ROWS = 400
 
 
-def kind_of(a: Matrix, off_diagonal: sp.csr_array) -> str:
+def kind_of(a: Array, off_diagonal: sp.csr_array) -> str:
     """Judge by the signs of the entries. `off_diagonal` may be thinned. Raises `MMFError` if in doubt."""
     diagonal = a.diagonal()
     total = abs(off_diagonal.data).sum()
@@ -30,14 +30,14 @@ def kind_of(a: Matrix, off_diagonal: sp.csr_array) -> str:
     if positive_share < LEAST_POSITIVE:
         raise MMFError(
             f"it is unclear what the matrix stands for: {100 * (1 - positive_share):.3g}% of its weight off the "
-            "diagonal is negative, as in neither a graph nor a Laplacian; say which with --kind"
+            f"diagonal is negative, as in neither a graph nor a Laplacian; say which with {option('kind')}"
         )
     if positive_share >= 1 - NOISE and _has_diagonal_of(diagonal, 0.5, isolated=1.0):
         return "diffusion"
     if positive_share >= 1 - NOISE and isinstance(a, np.ndarray) and _may_be_distances(a):
         raise MMFError(
             "the matrix may hold distances, where large means far, and not the weights of a graph; "
-            "say which with --kind distances or --kind graph"
+            f"say which with {option('kind', 'distances')} or {option('kind', 'graph')}"
         )
     return "graph"
 
@@ -48,13 +48,12 @@ def _has_diagonal_of(diagonal: Floats, linked: float, isolated: float) -> bool:
     return bool(is_linked.any() and (is_linked | (abs(diagonal - isolated) <= EQUAL)).all())
 
 
-def _is_normalized(laplacian: Matrix) -> bool:
+def _is_normalized(laplacian: Array) -> bool:
     """The rows of `D − W` sum to zero, or to more where they are grounded. Scaling them breaks that."""
     diagonal = laplacian.diagonal()
     sums = laplacian @ np.ones(len(diagonal))
-    return _has_diagonal_of(diagonal, 1.0, isolated=0.0) or bool(
-        (sums < -NOISE * diagonal - EQUAL * diagonal.mean()).any()
-    )
+    rounding = NOISE * diagonal + EQUAL * diagonal.mean()
+    return _has_diagonal_of(diagonal, 1.0, isolated=0.0) or bool((sums < -rounding).any())
 
 
 def _may_be_distances(a: Floats) -> bool:
@@ -64,7 +63,7 @@ def _may_be_distances(a: Floats) -> bool:
     all negative, and those of a graph with communities are led by positive ones.
     """
     rows = np.unique(np.linspace(0, len(a) - 1, SAMPLED_ROWS).astype(int))
-    sample = as_array(a[np.ix_(rows, rows)])
+    sample = a[np.ix_(rows, rows)]
     tolerance = EQUAL * sample.max()
     if abs(a.diagonal()).max() > tolerance:
         return False

@@ -1,1 +1,1 @@
-"""The factorization itself, on NumPy and SciPy arrays."""
+"""The factorization itself: the level loop, its schedules, and the choice of a search."""

@@ -1,190 +1,244 @@
-"""Runs in which bytes matter: the least error within a budget, and the fewest bytes within an error."""
+"""The least error within a budget of bytes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from mmfcli.active.interface import Quota, Step
-from mmfcli.engine.error_objective import BLOCK_ORDER, DENSE_ORDER, Searcher, retire_unrotated, start
-from mmfcli.engine.level_loop import Progress, Run, Schedule, Stop
-from mmfcli.engine.schedules import TowardsCore
-from mmfcli.engine.smooth_objective import SmoothPairs, searcher_for
-from mmfcli.errors import OptionError
-from mmfcli.factors import packing as storage
-from mmfcli.matrices.in_memory import Intake
+from mmfcli.active.interface import Active, Step
+from mmfcli.engine.choice import BLOCK_ORDER, search_for
+from mmfcli.engine.level_loop import Run, Schedule, Stop
+from mmfcli.errors import OptionError, option
+from mmfcli.factors import packing
+from mmfcli.matrices.in_memory import InMemory
 from mmfcli.options import Options
+from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import Array, Floats, Index, Ints
+from mmfcli.runtime.progress import Progress
+from mmfcli.search.interface import Quota, Search
 
 LARGEST_BLOCK = 1024
-# After the first level, the rows of a narrow kernel have less in common, and fewer should retire at once.
-GENTLE = 0.55
-# Past this share of the squared error allowed, it is the tolerance that keeps the file from shrinking.
-SPENT = 0.9
+# Bytes are set aside for the figures of this many further levels.
+LEVELS_TO_COME = 30
+# A squared error below this share of the matrix's is rounding, which no further attempt can improve on.
+EXACT = 1e-28
+
+# The figures from here on choose what is tried. Benchmark: budget.
+# A level retires at least one row in this many, and rotations that would serve fewer than the second are given up.
+SMALLEST_LEVEL = 200
+SMALLEST_ROTATED_LEVEL = 50
+# A level whose rotations do not fit is tried again with this share of the rows that their price allows.
+RETRY_SHARE = 0.8
+# After the first level, the rows of a narrow kernel have less in common, and at most this share should retire.
+SLOW_PACE = 0.55
+# With a fixed number of levels there is none to spare, so an attempt may aim at these shares of the core's bytes.
+AIMS = (1.0, 0.9, 0.6)
+# A rotation's indices take this many values' bytes a row.
+INDEX_VALUES = 0.6
+# From these many values a row, it is worth trying blocks on a dense matrix, and orders 4 and 8 on a sparse one.
+VALUES_FOR_BLOCKS = 2.4
+VALUES_FOR_ORDER_4 = 10
+VALUES_FOR_ORDER_8 = 20
+# Blocks that keep one row in this many take as many times fewer values a row than their order.
+BLOCK_SHRINKAGE = 4
+# The shares of a row's values that the first level's blocks spend, in the attempts on a dense matrix.
+USUAL_SPEND = 0.6
+GENEROUS_SPEND = 0.75
+FAIRLY_GENEROUS_SPEND = 0.72
+THRIFTY_SPEND = 0.4
+
+
+class RotationsWithin(Search[Active]):
+    """Another search, while its rotations fit in `share` of the budget. Then the lightest rows retire as they are."""
+
+    def __init__(self, inner: Search[Any], n: int, budget: int, share: float) -> None:
+        self.inner = inner
+        self.order = inner.order
+        self.pace = inner.pace
+        self.one_at_a_time = inner.one_at_a_time
+        self.in_blocks = inner.in_blocks
+        self.fill = inner.fill
+        self._n = n
+        self._budget = budget
+        self._share = share
+        self._rotating = share > 0
+        self._levels = 0
+        self._spent = 0
+
+    def activate(self, a: Array) -> Active:
+        return self.inner.activate(a)
+
+    def propose(self, active: Active, quota: Quota) -> Step:
+        last_level = self._n - 1 if self.one_at_a_time else self._levels + LEVELS_TO_COME
+        left = self._share * (self._budget - packing.fixed_bytes(self._n, last_level)) - self._spent
+        while self._rotating and left > 0:
+            step = self.inner.propose(active, quota)
+            price = packing.listed_bytes(self._n, step.rotations)
+            if price <= left:
+                return step
+            count = int(RETRY_SHARE * len(step.retired) * left / price)
+            if count < max(1, active.size // SMALLEST_ROTATED_LEVEL):
+                break
+            quota = Quota(count, count)
+        self._rotating = False
+        self.fill = 0
+        lightest = np.argsort(active.squared_norms(), kind="stable")[: quota.most]
+        return Step(Rotations.none(), lightest.astype(Index), pairs=True)
+
+    def accept(self, step: Step) -> None:
+        self._levels += 1
+        self._spent += packing.listed_bytes(self._n, step.rotations)
+        if self._rotating:
+            self.inner.accept(step)
+
+    def prices(self, size: int, counts: Ints) -> Floats:
+        """About the bytes of rotations that retire these many of `size` rows."""
+        if not self._rotating:
+            return np.zeros(len(counts))
+        order = min(self.order, size)
+        if not self.in_blocks:
+            each = packing.rotation_bytes(self._n, order, support=order, count=1, values=order - 1)
+            return np.multiply(counts, each, dtype=np.float64)
+        staying = size - counts
+        reflections = np.minimum(counts, staying)
+        values = order * counts * staying / size
+        return packing.rotation_bytes(self._n, order, support=size, count=reflections, values=values)
 
 
 @dataclass
-class WithinBudget:
-    """Both a plan and a search: shrink the core until the file fits.
+class WithinBudget(Schedule):
+    """Shrink the core until the file fits, or until the squared error passes `to_beat`.
 
-    Rotations may take `share` of the room; past that, rows retire unrotated. `rival` is the
-    error to beat, at which the attempt is given up. Levels after the first retire at most `later_pace` of
-    the rows, and all head for `aim` of the core's room.
+    Levels after the first retire at most `later_pace` of the rows, and all head for `aim` of the core's bytes.
     """
 
     budget: int
-    searcher: Searcher | SmoothPairs
-    share: float
-    rival: float
+    search: RotationsWithin
+    to_beat: float
     levels: int | None
     later_pace: float
     aim: float
     allowance: float = np.inf
-    _rotating: bool = field(default=True, init=False)
 
     def quota(self, run: Run) -> Quota | Stop:
-        if run.stored_bytes <= self.budget or run.size == 1 or run.lost > self.rival:
+        n = run.size
+        if run.stored_bytes <= self.budget or n == 1 or run.lost > self.to_beat:
             return Stop.BUDGET
         if len(run.steps) == self.levels:
             return Stop.LEVELS
-        n, pace = run.size, min(self.searcher.pace, self.later_pace if run.steps else 1)
-        if pace == 0:
+        if self.search.one_at_a_time:
             return Quota(1, 1)
-        counts = np.arange(1, n)
-        core = run.core_bytes * (1 - counts / n) ** 2 / self.aim
-        fitting = run.stored_bytes - run.core_bytes + core + self._price(run, counts) + 12 <= self.budget
-        count = int(counts[fitting.argmax()]) if fitting.any() else n - 1
+        count = self._fewest_that_fit(run)
+        pace = min(self.search.pace, self.later_pace) if run.steps else self.search.pace
         if self.levels:
             count = int(np.ceil(n - n * (1 - count / n) ** (1 / (self.levels - len(run.steps)))))
-        count = max(1, min(max(count, n // 200), int((max(pace, 0.5) if self.levels else pace) * n)))
-        return Quota(count if self.searcher.blocks or self.levels else (count + 1) // 2, count)
+            pace = max(pace, 0.5)
+        count = max(1, min(max(count, n // SMALLEST_LEVEL), int(pace * n)))
+        return Quota(count if self.search.in_blocks or self.levels else (count + 1) // 2, count)
 
-    def _price(self, run: Run, counts: np.ndarray) -> np.ndarray:
-        """About the bytes of rotations that retire this many rows."""
-        order = min(self.searcher.order, run.size) if self._rotating and self.share else 0
-        if not self.searcher.blocks or not order:
-            return counts * (order and storage.rotation_bytes(run.n, order, 1, order - 1, order))
-        stay = run.size - counts
-        price = storage.rotation_bytes(run.n, run.size, 0, 0, order)
-        return (
-            price
-            + storage.rotation_bytes(run.n, 0, 1, 0, order) * np.minimum(counts, stay)
-            + (8.0 * order * counts * stay / run.size)
-        )
-
-    def __call__(self, run: Run, quota: Quota) -> Step:
-        last_level = run.n - 1 if self.searcher.pace == 0 else len(run.steps) + 30
-        room = self.share * (self.budget - storage.fixed_bytes(run.n, last_level)) - run.rotation_bytes
-        while self._rotating and room > 0:
-            step = self.searcher(run, quota)
-            price = storage.listed_bytes(run.n, step.rotations)
-            if price <= room:
-                return step
-            count = int(0.8 * len(step.retired) * room / price)
-            if count < max(1, run.size // 50):
-                break
-            quota = Quota(count, count)
-        self._rotating = False
-        return retire_unrotated(run, quota)
-
-    def finished(self, run: Run) -> float:
-        return 1 - (run.size / run.n) ** 2
-
-
-def least_error(intake: Intake, options: Options, budget: int, progress: Progress) -> tuple[Run, int]:
-    """Try a few orders, and return the best run that fits, with its order."""
-    n, best = intake.n, None
-    floor = storage.fixed_bytes(n, n - 1 if options.sequential else 60)
-
-    def attempt(order: int, share: float = 1.0, later_pace: float = 1.0) -> bool:
-        """Whether this run is the best so far. With -L there is no level to spare, so it may aim lower."""
-        nonlocal best
-        if best is not None and best[0].lost <= 1e-28 * intake.energy:
-            return False
-        for aim in (1.0, 0.9, 0.6) if options.levels else (1.0,):
-            searcher = searcher_for(intake, options, order, compact=intake.dense or order >= BLOCK_ORDER)
-            rival, run = np.inf if best is None else best[0].lost, start(intake, options, order)
-            if run.stored_bytes > budget and floor > budget:
-                least = min(run.stored_bytes, floor) + (options.budget or budget) - budget
-                raise OptionError(f"--budget must be at least {least} ({memory.in_words(least)}) to hold the diagonal")
-            plan = WithinBudget(budget, searcher, share, rival, options.levels, later_pace, aim)
-            if run.complete(plan, plan, _stage(progress, order)).lost >= rival:
-                break
-            if run.stored_bytes <= budget:
-                best, run.tree = (run, order), searcher.tree(run)
-                return True
-        return False
-
-    per_row = (budget - floor) / (8 * n) - 0.6  # the values that each row's rotations can have
-    if options.order or options.sequential or options.search == "exact" or options.objective == "smooth":
-        attempt(options.order or 2)
-        attempt(options.order or 2, *((1.0, GENTLE) if intake.dense else (0.5,)))
-    elif intake.dense and per_row >= 2.4:
-        # Blocks that keep a quarter of their rows take a quarter of their order in values a row. Levels
-        # that are spread by -L keep more rows, so their blocks must be smaller.
-        stretch = min(4, (n / min(n, (n * per_row / 2) ** 0.5)) ** (1 / options.levels)) if options.levels else 4
-
-        def blocks(spent: float, later_pace: float) -> bool:
-            return attempt(max(3, int(min(stretch * spent * per_row, LARGEST_BLOCK, n))), 1.0, later_pace)
-
-        blocks(0.6, GENTLE)
-        if blocks(0.75, 1.0):
-            blocks(1.0, 1.0)  # spending it all on rotations equals a low-rank approximation
-        elif not blocks(0.72, GENTLE):
-            blocks(0.4, GENTLE)
-    else:
-        attempt(2)
-        if not (per_row >= 10 and attempt(8 if per_row >= 20 else 4)):
-            attempt(2, 0.5)
-            attempt(2, 0.0)
-    if best is None:
-        attempt(options.order or 2, 0.0)
-    if best is None:
-        raise OptionError(f"the matrix does not fit --budget after -L {options.levels}; raise either, or leave out -L")
-    return best
+    def _fewest_that_fit(self, run: Run) -> int:
+        """The fewest rows after whose retirement the file is expected to fit."""
+        counts = np.arange(1, run.size)
+        core = run.core_bytes * (1 - counts / run.size) ** 2 / self.aim
+        others = run.stored_bytes - run.core_bytes + packing.LEVEL_BYTES
+        fitting = others + core + self.search.prices(run.size, counts) <= self.budget
+        return int(counts[fitting.argmax()]) if fitting.any() else run.size - 1
 
 
 @dataclass
-class WhileShrinking:
-    """A plan that gives each level a share of the error left, for as long as levels make the file smaller."""
+class _Attempts:
+    """Runs within one budget, and the best of them that fits."""
 
-    allowance: float
-    _bytes: float = field(default=np.inf, init=False)
+    matrix: InMemory
+    options: Options
+    budget: int
+    progress: Progress
+    best: tuple[Run, Search[Any]] | None = None
 
-    def quota(self, run: Run) -> Quota | Stop:
-        before, self._bytes = self._bytes, run.stored_bytes
-        if run.size == 1:
-            return Stop.CORE
-        if self._bytes > 0.998 * before:
-            return Stop.TOL if run.lost > SPENT * self.allowance else Stop.FILE_SIZE
-        return Quota(1, max(1, int(0.92 * run.size)), 0.35 * (self.allowance - run.lost))
+    @property
+    def least_bytes(self) -> int:
+        """Of a file with no rotation and no core."""
+        n = self.matrix.n
+        return packing.fixed_bytes(n, n - 1 if self.options.sequential else 2 * LEVELS_TO_COME)
 
-    def finished(self, run: Run) -> float:
-        return 1 - (run.size / run.n) ** 2
+    def improves(self, order: int, share: float = 1.0, later_pace: float = 1.0) -> bool:
+        """Try a run, and return whether it is the best so far."""
+        to_beat = self.best[0].lost if self.best else np.inf
+        if to_beat <= EXACT * self.matrix.squared_norm:
+            return False
+        for aim in AIMS if self.options.levels else AIMS[:1]:
+            inner = search_for(self.matrix, self.options, order, not self.matrix.is_sparse or order >= BLOCK_ORDER)
+            search = RotationsWithin(inner, self.matrix.n, self.budget, share)
+            run = Run(search.activate(self.matrix.values), search)
+            self._require_enough(min(run.stored_bytes, self.least_bytes))
+            schedule = WithinBudget(self.budget, search, to_beat, self.options.levels, later_pace, aim)
+            run.complete(schedule, partial(self.progress, f"Trying order {order}"))
+            if run.lost >= to_beat:
+                return False
+            if run.stored_bytes <= self.budget:
+                self.best = (run, inner)
+                return True
+        return False
+
+    def _require_enough(self, needed: int) -> None:
+        if needed > self.budget:
+            least = needed + (self.options.budget or self.budget) - self.budget
+            raise OptionError(
+                f"{option('budget')} must be at least {least} ({memory.in_words(least)}) to hold the diagonal"
+            )
 
 
-def fewest_bytes(intake: Intake, options: Options, allowance: float, progress: Progress) -> tuple[Run, int]:
-    """For a dense matrix: double or halve the order of compact blocks while the file shrinks."""
-
-    def attempt(order: int) -> Run:
-        searcher = Searcher(options, order, 0, compact=True)
-        plan: Schedule = (
-            TowardsCore(1, intake.energy, searcher.pace, allowance, options.levels)
-            if options.levels
-            else WhileShrinking(allowance)
+def least_error(matrix: InMemory, options: Options, budget: int, progress: Progress) -> tuple[Run, Search[Any]]:
+    """Try a few orders. Returns the best run that fits, and the search that found its rotations."""
+    attempts = _Attempts(matrix, options, budget, progress)
+    values_per_row = (budget - attempts.least_bytes) / (8 * matrix.n) - INDEX_VALUES
+    if options.order or options.sequential or options.smooth or options.search == "exact":
+        _try_one_order(attempts, options.order or 2)
+    elif not matrix.is_sparse and values_per_row >= VALUES_FOR_BLOCKS:
+        _try_blocks(attempts, values_per_row)
+    else:
+        _try_low_orders(attempts, values_per_row)
+    if attempts.best is None:
+        attempts.improves(options.order or 2, share=0.0)
+    if attempts.best is None:
+        raise OptionError(
+            f"the matrix does not fit {option('budget')} after {option('levels', options.levels)}; "
+            f"raise either, or leave out {option('levels')}"
         )
-        return start(intake, options, order).complete(searcher, plan, _stage(progress, order))
-
-    order = DENSE_ORDER
-    best = attempt(order)
-    factor = 2 if best.core_bytes > best.rotation_bytes / 2 else 0.5
-    while 2 <= order * factor <= min(LARGEST_BLOCK, intake.n):
-        run = attempt(int(order * factor))
-        if run.stored_bytes >= best.stored_bytes:
-            break
-        best, order = run, int(order * factor)
-    return best, order
+    return attempts.best
 
 
-def _stage(progress: Progress, order: int) -> Callable[[float], None]:
-    return lambda share: progress(f"Trying order {order}", share)
+def _try_one_order(attempts: _Attempts, order: int) -> None:
+    attempts.improves(order)
+    if attempts.matrix.is_sparse:
+        attempts.improves(order, share=0.5)
+    else:
+        attempts.improves(order, later_pace=SLOW_PACE)
+
+
+def _try_low_orders(attempts: _Attempts, values_per_row: float) -> None:
+    attempts.improves(2)
+    if values_per_row >= VALUES_FOR_ORDER_4 and attempts.improves(8 if values_per_row >= VALUES_FOR_ORDER_8 else 4):
+        return
+    attempts.improves(2, share=0.5)
+    attempts.improves(2, share=0.0)
+
+
+def _try_blocks(attempts: _Attempts, values_per_row: float) -> None:
+    n = attempts.matrix.n
+    shrinkage: float = BLOCK_SHRINKAGE
+    if attempts.options.levels:  # levels that are spread keep more rows, so their blocks must be smaller
+        core = min(n, (n * values_per_row / 2) ** 0.5)
+        shrinkage = min(shrinkage, (n / core) ** (1 / attempts.options.levels))
+
+    def improves(spend: float, later_pace: float) -> bool:
+        order = max(3, int(min(shrinkage * spend * values_per_row, LARGEST_BLOCK, n)))
+        return attempts.improves(order, later_pace=later_pace)
+
+    improves(USUAL_SPEND, SLOW_PACE)
+    if improves(GENEROUS_SPEND, 1.0):
+        improves(1.0, 1.0)  # spending it all on rotations equals a low-rank approximation
+    elif not improves(FAIRLY_GENEROUS_SPEND, SLOW_PACE):
+        improves(THRIFTY_SPEND, SLOW_PACE)

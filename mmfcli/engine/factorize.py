@@ -1,37 +1,45 @@
 """From a matrix and options to a `Factorization`."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from math import ldexp, sqrt
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.engine.budget import fewest_bytes, least_error
-from mmfcli.engine.error_objective import Replay, default_order, start
-from mmfcli.engine.level_loop import Progress, Run, Schedule, Stop
-from mmfcli.engine.refine import refined, require_refinable
-from mmfcli.engine.schedules import FixedSizes, TowardsCore, default_core
-from mmfcli.engine.smooth_objective import searcher_for
+from mmfcli.engine.budget import least_error
+from mmfcli.engine.choice import default_order, search_for
+from mmfcli.engine.fewest_bytes import fewest_bytes
+from mmfcli.engine.level_loop import Run, Schedule, Stop
+from mmfcli.engine.refine import refined_steps, require_refinable
+from mmfcli.engine.schedules import FixedSizes, OverLevels, RowByRow, TowardsCore, default_core
+from mmfcli.engine.smooth_objective import SmoothSearch
 from mmfcli.errors import MMFError
-from mmfcli.factors import packing as storage
+from mmfcli.factors import packing
 from mmfcli.factors.factorization import Factorization
-from mmfcli.matrices.in_memory import Intake, take_in
+from mmfcli.matrices.conversion import MatrixLike, symmetric
+from mmfcli.matrices.in_memory import InMemory
 from mmfcli.matrices.validation import scaled
-from mmfcli.options import DEFAULT_TOL, Options, whole
+from mmfcli.options import DEFAULT_TOL, Options, budget_in_bytes
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import offsets
+from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import blas_threads, workers
+from mmfcli.search.interface import Search
+
+# The allowance is this share below the square of the tolerance, so that its root is not rounded above that.
+TOL_MARGIN = 1e-12
 
 
 def factorize(
-    a: Any,
+    a: MatrixLike,
     *,
     levels: int | None = None,
     core: int | None = None,
     tol: float | None = None,
-    budget: int | str | None = None,
+    budget: float | str | None = None,
     sizes: Sequence[int] | None = None,
     order: int | None = None,
     method: str = "parallel",
@@ -44,12 +52,13 @@ def factorize(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Factorization:
-    """Compute the MMF `A ≈ Qᵀ H Q` of a symmetric NumPy or SciPy sparse matrix (Kondor, Teneva and Garg 2014).
+    """Compute the MMF `A ≈ Qᵀ H Q` of a symmetric matrix (Kondor, Teneva and Garg 2014).
 
     With no rule for stopping, head for a core of ⌈√n⌉ rows, but never past a relative error of 0.25.
 
     Args:
-        levels: the number of levels in which to get there.
+        a: the matrix, in any form that `as_matrix` takes.
+        levels: spread the work over this many levels.
         core: stop at this many active rows.
         tol: stop before the relative error passes this.
         budget: find the least error in a file of at most this many bytes, such as 5_000_000 or "5MB".
@@ -61,99 +70,128 @@ def factorize(
         kind: for the smooth objective, what the matrix stands for; see `cluster`.
         refine: sweeps that improve the rotations afterwards.
         symmetrize: average A with its transpose, or mirror a lone triangle, instead of refusing it.
-        seed: for the random search. The factors do not depend on `threads`, by default all cores.
+        seed: for the random search and the smooth objective.
+        threads: by default all cores. The factors do not depend on it.
         progress: called with what is being done and the share of it that is finished.
 
     >>> F = factorize(np.ones((8, 8)), core=1)
     >>> F.core_size, F.relative_error < 1e-12
     (1, True)
     """
-    options = Options(levels, core, tol, budget, sizes, order, method, search, objective, refine, seed)
-    with workers(whole("--threads", threads, 1)):
-        return factorize_intake(take_in(a, symmetrize).standing_for(kind), options, progress)
+    options = Options(levels, core, tol, budget_in_bytes(budget), sizes, order, method, search, objective, refine, seed)
+    with workers(threads):
+        matrix = symmetric(a, symmetrize).standing_for(kind)
+        with blas_threads(1):
+            return factorize_with(matrix, options, progress or silent)
 
 
-def factorize_intake(
-    intake: Intake, options: Options, progress: Progress | None = None, reserved: int = 0
-) -> Factorization:
-    """`reserved` bytes of a budget are for what the caller will add to the file."""
-    tell = progress or (lambda stage, share: None)
-    options.check_size(intake.n)
+def factorize_with(matrix: InMemory, options: Options, progress: Progress = silent) -> Factorization:
+    """`factorize`, for a matrix that is known to be symmetric."""
+    options.check_size(matrix.n)
     if options.refine:
-        require_refinable(intake.n)
-    with blas_threads(1):
-        run, order, stopped_by = _search(intake, options, tell, reserved)
-        if options.refine and run.lost > 0 and run.rotation_bytes:
-            steps = refined(intake.matrix, run.steps, run.rows, run.lost, options.refine, lambda s: tell("Refining", s))
-            replay = Replay(steps)
-            better = start(intake, options, order).complete(replay, replay)
-            if better.lost < run.lost and better.stored_bytes + reserved <= (options.budget or np.inf):
-                run = better
-    recorded = asdict(options) | {"order": order}
-    if run.tree:
-        recorded |= {"taken_as": run.tree.taken_as, "exact_weights": run.tree.exact}
-    return _result(intake, run, recorded, stopped_by)
-
-
-def _search(intake: Intake, options: Options, tell: Progress, reserved: int) -> tuple[Run, int, str]:
-    """The finished run, its order, and the limit that stopped it."""
-    smooth = options.objective == "smooth"
-    if options.budget:
-        reserved += storage.tree_bytes(intake.n) * smooth
-        return *least_error(intake, options, options.budget - reserved, tell), "budget"
-    order = max(2, min(options.order or default_order(intake, options), intake.n))
-    core, tol = options.core or 1, options.tol
-    by_default = not (options.core or options.sizes or tol is not None or (options.sequential and options.levels))
-    if by_default:
-        core, tol = default_core(intake.n), None if smooth else DEFAULT_TOL
-    allowance = np.inf if tol is None else tol**2 * intake.energy * (1 - 1e-12)
-    if options.tol is not None and not options.core and not options.order and order > 2:
-        run, order = fewest_bytes(intake, options, allowance, tell)
+        require_refinable(matrix.n)
+    progress("Factorizing", 0)
+    budget = None if options.budget is None else options.budget - _bytes_beside_factors(matrix, options)
+    if budget is None:
+        run = _run_to_limit(matrix, options, progress)
+        search = run.search
     else:
-        run, searcher = start(intake, options, order), searcher_for(intake, options, order)
-        plan: Schedule = TowardsCore(
-            core, intake.energy, searcher.pace, allowance, options.levels, careful=order == 2 and not smooth
-        )
-        if options.sizes:
-            plan = FixedSizes(options.sizes)
-        run.complete(searcher, plan, lambda share: tell("Factorizing", share))
-        run.tree = searcher.tree(run)
-    if by_default and run.stopped_by in (Stop.CORE, Stop.TOL):
-        return run, order, f"default {run.stopped_by}"
+        run, search = least_error(matrix, options, budget, progress)
+    stopped_by = _reason(run, options)
+    if options.refine and run.lost > 0 and run.rotation_bytes:
+        refined = Run(search.activate(matrix.values), search)
+        refined.replay(refined_steps(matrix.values, run, options.refine, progress))
+        if refined.lost < run.lost and (budget is None or refined.stored_bytes <= budget):
+            run = refined
+    return _result(matrix, run, search, options, stopped_by)
+
+
+def _bytes_beside_factors(matrix: InMemory, options: Options) -> int:
+    """What the file holds that no level changes: how the input was read, its ids, and a tree."""
+    total = len(json.dumps(matrix.read_with)) if matrix.read_with else 0
+    if matrix.nodes is not None:
+        total += packing.packed_nodes(matrix.nodes).nbytes + packing.DATASET_BYTES
+    if options.smooth:
+        total += packing.tree_bytes(matrix.n)
+    return total
+
+
+def _stops_by_default(options: Options) -> bool:
+    counted_out = options.sequential and options.levels
+    return not (options.core or options.sizes or options.budget or options.tol is not None or counted_out)
+
+
+def _run_to_limit(matrix: InMemory, options: Options, progress: Progress) -> Run:
+    """The run that ends at a core, a tolerance or a list of sizes."""
+    order = max(2, min(options.order or default_order(matrix, options), matrix.n))
+    core = options.core or 1
+    tol = options.tol
+    if _stops_by_default(options):
+        core = default_core(matrix.n)
+        tol = None if options.smooth else DEFAULT_TOL
+    allowance = np.inf if tol is None else tol**2 * matrix.squared_norm * (1 - TOL_MARGIN)
+    if options.tol is not None and not options.core and not options.order and order > 2:
+        return fewest_bytes(matrix, options, allowance, progress)
+
+    schedule: Schedule
+    if options.sizes:
+        schedule = FixedSizes(options.sizes)
+    elif options.sequential:
+        schedule = RowByRow(core, allowance, options.levels)
+    elif options.levels:
+        schedule = OverLevels(core, allowance, options.levels)
+    else:
+        schedule = TowardsCore(core, allowance, matrix.squared_norm, careful=order == 2 and not options.smooth)
+    search = search_for(matrix, options, order)
+    run = Run(search.activate(matrix.values), search)
+    run.complete(schedule, partial(progress, "Factorizing"))
+    return run
+
+
+def _reason(run: Run, options: Options) -> str:
+    """The limit that stopped the run, as the user knows it."""
+    if _stops_by_default(options) and run.stopped_by in (Stop.CORE, Stop.TOL):
+        return f"default {run.stopped_by}"
     if run.stopped_by == Stop.CORE and not options.core:
-        return run, order, "rows"
-    return run, order, str(run.stopped_by)
+        return "rows"
+    return str(run.stopped_by)
 
 
-def _result(intake: Intake, run: Run, options: dict[str, Any], stopped_by: str) -> Factorization:
-    order = np.argsort(run.rows)
-    core = run.active.matrix(order)
-    if not intake.dense:
-        core = sp.csr_array(core)
-    diagonal, retired_at = run.diagonal, np.zeros(run.n, np.uint32)
-    diagonal[run.rows] = run.active.diagonal
-    for level, step in enumerate(run.steps, 1):
-        retired_at[step.retired] = level
-    energy = intake.energy or 1.0
+def _result(matrix: InMemory, run: Run, search: Search[Any], options: Options, stopped_by: str) -> Factorization:
     if not np.isfinite(run.lost):
         raise FloatingPointError("a rotation is not finite; this is a fault in mmf, not in the matrix")
-    try:
-        norm = ldexp(sqrt(intake.energy), intake.exponent)
-    except OverflowError:
-        raise MMFError("the matrix's norm is too large for float64; scale it down") from None
+    if matrix.norm == np.inf:
+        raise MMFError("the matrix's norm is too large for float64; scale it down")
+    core = run.active.matrix(np.argsort(run.rows))
+    if matrix.is_sparse:
+        core = sp.csr_array(core)
+    diagonal = run.diagonal
+    diagonal[run.rows] = run.active.diagonal
+    retired_at = np.zeros(run.n, np.uint32)
+    for level, step in enumerate(run.steps, 1):
+        retired_at[step.retired] = level
+
+    recorded = asdict(options) | {"order": search.order}
+    if matrix.read_with:
+        recorded["input"] = matrix.read_with
+    tree = None
+    if isinstance(search, SmoothSearch):
+        tree = search.tree()
+        recorded |= {"taken_as": search.affinity.taken_as, "exact_weights": search.affinity.exact}
     return Factorization(
         rotations=Rotations.joined([step.rotations for step in run.steps]),
         level_offsets=offsets(np.array([len(step.rotations) for step in run.steps], np.int64)),
         retired_at=retired_at,
-        diagonal=np.ldexp(diagonal, intake.exponent),
-        core=scaled(core, intake.exponent),
-        level_errors=np.sqrt(np.cumsum(run.discards) / energy),
-        norm=norm,
-        diagonal_error=sqrt(intake.off_diagonal / energy),
+        diagonal=np.ldexp(diagonal, matrix.exponent),
+        core=scaled(core, matrix.exponent),
+        level_errors=np.sqrt(np.cumsum(run.discards) / (matrix.squared_norm or 1.0)),
+        norm=matrix.norm,
+        diagonal_error=matrix.diagonal_error,
         stopped_by=stopped_by,
-        options=options,
-        fingerprint=intake.fingerprint,
-        precision=intake.precision,
-        tree=run.tree,
-        input_diagonal=np.ldexp(intake.matrix.diagonal(), intake.exponent),
+        options=recorded,
+        fingerprint=matrix.fingerprint,
+        precision=matrix.precision,
+        nodes=matrix.nodes,
+        tree=tree,
+        input_diagonal=matrix.diagonal(),
     )

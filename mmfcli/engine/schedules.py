@@ -1,4 +1,4 @@
-"""How many rows each level retires, and when to stop."""
+"""The schedules that head for a core. Those in which bytes matter are in `budget.py`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,87 +6,138 @@ from math import ceil, log
 
 import numpy as np
 
-from mmfcli.active.interface import Quota
-from mmfcli.engine.level_loop import Run, Stop
+from mmfcli.engine.level_loop import Run, Schedule, Stop
+from mmfcli.search.interface import REQUIRED_SHARE, Quota
 
-# Costs are read from Gram matrices, where this share of a row's energy is rounding.
+# Costs are read from Gram matrices, where this share of a row's squared norm is rounding.
 ROUNDING = 1e-13
-# Once a level adds less than this share of the error, care in choosing rows no longer pays.
-HASTE = 0.01
-# A level with fewer entries takes a few milliseconds, which is worth spending on a lower error.
-QUICK = 1_000_000
 # A level that retires less than this share of the rows is not worth its time, if the tolerance is the cause.
 CRUMBS = 0.01
 
+# The figures from here on trade time against error. Benchmarks: orders, scale.
+# A level on fewer entries takes a few milliseconds, which is worth spending on a lower error: a careful
+# schedule then goes at this share of the pace.
+EXPENSIVE_LEVEL = 1_000_000
+CAREFUL_FACTOR = 0.75
+# Levels shrink near the core, where it matters most which rows stay. They retire at most the first share of the
+# rows still to retire, but may always retire the second share of all, or the last rows would take many levels.
+MOST_OF_DISTANCE = 0.4
+FEWEST_OF_ROWS = 0.05
+# Once an expensive level adds less than the first share of the error, care in choosing rows no longer pays.
+# While over the second figure times the core's rows are left, levels then retire at least the third share.
+LEVELLED_OFF = 0.01
+FAR_FROM_CORE = 4
+HURRIED_PACE = 0.45
+# Where a level keeps over the first share of the entries, every level is as slow as the first, and must
+# retire the second share of its most.
+STALLED_SHARE = 0.93
+REQUIRED_IF_STALLED = 0.7
+
+
+def default_core(n: int) -> int:
+    """A dense core of this size takes about as many bytes as one pair rotation a row."""
+    return ceil(n**0.5)
+
 
 @dataclass
-class TowardsCore:
-    """Head for `core` rows within a squared error, in `levels` levels or as many as serve best.
-
-    `pace` is the share of the rows that a level may retire; 0 means a single row. Levels shrink
-    near the core, where it matters most which rows stay; with `careful`, also where they are quick.
-    """
+class TowardsCore(Schedule):
+    """Head for `core` rows within a squared error, in as many levels as serve best."""
 
     core: int
-    energy: float
-    pace: float
-    allowance: float = np.inf
-    levels: int | None = None
-    careful: bool = False
+    allowance: float
+    squared_norm: float  # of the matrix
+    careful: bool
     _asked: Quota | None = field(default=None, init=False)
-    _entries: float = field(default=np.inf, init=False)
+    _previous_entries: float = field(default=np.inf, init=False)
 
     def quota(self, run: Run) -> Quota | Stop:
-        n, left = run.size, self.allowance - run.lost
-        if n <= self.core:
+        left = self.allowance - run.lost
+        if run.size <= self.core:
             return Stop.CORE
-        if len(run.steps) == self.levels:
-            return Stop.TOL if self._fell_short(run) else Stop.LEVELS
-        negligible = ROUNDING * self.energy / n
-        if self.pace == 0:
-            return Quota(1, 1, left)
-        if self.levels:
-            self._asked = self._spread(n, self.levels - len(run.steps), left)
-            return self._asked
-        if self._fell_short(run) and only_crumbs_left(run, left):
+        if _fell_short(run, self._asked) and _only_crumbs_left(run, left):
             return Stop.TOL
-        slow = run.active.entries > QUICK
-        if slow and n > 4 * self.core and run.steps and run.discards[-1] < HASTE * run.lost:
-            least = most = int(max(self.pace, 0.45) * n)
+        least, most = self._rows_to_retire(run)
+        distance = run.size - self.core
+        most = max(1, min(most, distance))
+        if self.careful and most == distance:
+            least = most
         else:
-            pace = self.pace if slow or not self.careful else 0.75 * self.pace
-            most = int(min(pace * n, max(0.4 * (n - self.core), 0.05 * n)))
-            # Where merging removes hardly any entries, every level is as slow as the first.
-            least = int((0.7 if slow and run.active.entries > 0.93 * self._entries else 0.45) * most)
-        most, self._entries = max(1, min(most, n - self.core)), run.active.entries
-        last = self.careful and most == n - self.core
-        self._asked = Quota(most if last else max(1, min(least, most - 1)), most, left, negligible)
+            least = max(1, min(least, most - 1))
+        self._previous_entries = run.active.entries
+        self._asked = Quota(least, most, left, negligible=ROUNDING * self.squared_norm / run.size)
         return self._asked
 
-    def _fell_short(self, run: Run) -> bool:
-        """Whether the last level retired fewer rows than it was asked to."""
-        return self._asked is not None and len(run.steps[-1].retired) < self._asked.least
-
-    def _spread(self, n: int, levels: int, left: float) -> Quota:
-        """Shrink by the same factor at each level, leaving a row and some allowance for each later one."""
-        spare = n - self.core
-        count = round(n - n * (self.core / n) ** (1 / levels))
-        count = max(1, min(count, spare - levels + 1, n // 2), min(n // 2, n - (self.core << min(levels - 1, 40))))
-        return Quota(count, count, left / levels, whole=left * count / spare)
+    def _rows_to_retire(self, run: Run) -> tuple[int, int]:
+        """The least and the most."""
+        n = run.size
+        pace = run.search.pace
+        expensive = run.active.entries > EXPENSIVE_LEVEL
+        levelled_off = bool(run.steps) and run.discards[-1] < LEVELLED_OFF * run.lost
+        if expensive and levelled_off and n > FAR_FROM_CORE * self.core:
+            count = int(max(pace, HURRIED_PACE) * n)
+            return count, count
+        if self.careful and not expensive:
+            pace *= CAREFUL_FACTOR
+        near_core_limit = max(MOST_OF_DISTANCE * (n - self.core), FEWEST_OF_ROWS * n)
+        most = int(min(pace * n, near_core_limit))
+        stalled = expensive and run.active.entries > STALLED_SHARE * self._previous_entries
+        return int((REQUIRED_IF_STALLED if stalled else REQUIRED_SHARE) * most), most
 
     def finished(self, run: Run) -> float:
-        if self.pace == 0:
-            goal = max(self.core, run.n - (self.levels or run.n))
-            share = (run.n**2 - run.size**2) / (run.n**2 - goal**2)
-        elif self.levels:
-            share = 1 - (1 - len(run.steps) / self.levels) ** 2
-        else:
-            share = 1 - (1 - log(run.n / run.size) / log(run.n / self.core)) ** 2
-        return min(1.0, max(share, run.lost / self.allowance if self.allowance else 0))
+        halvings = log(run.n / run.size) / log(run.n / self.core)
+        return _or_spent(1 - (1 - halvings) ** 2, run, self.allowance)
 
 
 @dataclass
-class FixedSizes:
+class OverLevels(Schedule):
+    """Shrink by the same factor at each of `levels` levels, leaving a row and some allowance for each later one."""
+
+    core: int
+    allowance: float
+    levels: int
+    _asked: Quota | None = field(default=None, init=False)
+
+    def quota(self, run: Run) -> Quota | Stop:
+        n = run.size
+        levels_left = self.levels - len(run.steps)
+        if n <= self.core:
+            return Stop.CORE
+        if levels_left == 0:
+            return Stop.TOL if _fell_short(run, self._asked) else Stop.LEVELS
+        distance = n - self.core
+        even = round(n - n * (self.core / n) ** (1 / levels_left))
+        needed = n - self.core * 2 ** min(levels_left - 1, n.bit_length())  # as later levels can only halve
+        count = max(1, min(even, distance - levels_left + 1, n // 2), min(needed, n // 2))
+        left = self.allowance - run.lost
+        self._asked = Quota(count, count, left / levels_left, allowance_for_most=left * count / distance)
+        return self._asked
+
+    def finished(self, run: Run) -> float:
+        return _or_spent(1 - (1 - len(run.steps) / self.levels) ** 2, run, self.allowance)
+
+
+@dataclass
+class RowByRow(Schedule):
+    """One row a level, down to `core` rows, in at most `levels` levels."""
+
+    core: int
+    allowance: float
+    levels: int | None
+
+    def quota(self, run: Run) -> Quota | Stop:
+        if run.size <= self.core:
+            return Stop.CORE
+        if len(run.steps) == self.levels:
+            return Stop.LEVELS
+        return Quota(1, 1, self.allowance - run.lost)
+
+    def finished(self, run: Run) -> float:
+        goal = max(self.core, run.n - (self.levels or run.n))
+        return _or_spent((run.n**2 - run.size**2) / (run.n**2 - goal**2), run, self.allowance)
+
+
+@dataclass
+class FixedSizes(Schedule):
     """Leave `sizes[l]` rows after level l."""
 
     sizes: Sequence[int]
@@ -102,7 +153,12 @@ class FixedSizes:
         return len(run.steps) / len(self.sizes)
 
 
-def only_crumbs_left(run: Run, left: float) -> bool:
+def _fell_short(run: Run, asked: Quota | None) -> bool:
+    """Whether the last level retired fewer rows than it was asked to."""
+    return asked is not None and len(run.steps[-1].retired) < asked.least
+
+
+def _only_crumbs_left(run: Run, left: float) -> bool:
     """Whether the last level retired few rows, and the squared error `left` buys as few at their price.
 
     A level may also be small because it took only the rows that were free.
@@ -112,6 +168,7 @@ def only_crumbs_left(run: Run, left: float) -> bool:
     return retired < int(few) and left < few * run.discards[-1] / retired
 
 
-def default_core(n: int) -> int:
-    """A dense core of this size takes about as much room as one pair rotation a row."""
-    return ceil(n**0.5)
+def _or_spent(share: float, run: Run, allowance: float) -> float:
+    """That share of the work, or the share of the allowance that is spent if it is greater."""
+    spent = run.lost / allowance if allowance else 0
+    return min(1.0, max(share, spent))

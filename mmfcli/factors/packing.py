@@ -1,18 +1,25 @@
 """The flat arrays that hold a factorization, and how many bytes they take."""
 
+from typing import TypeVar
+
 import numpy as np
 import scipy.sparse as sp
 
+from mmfcli.errors import MMFError
 from mmfcli.matrices.symmetry import mirror_upper
 from mmfcli.rotations.reflectors import Rotations
-from mmfcli.runtime.arrays import Floats, Ints, Matrix, as_array
+from mmfcli.runtime.arrays import Array, Floats, Ids, Ints, as_dense
 
-# No less than a factor file spends on anything but its arrays.
+Count = TypeVar("Count", float, Floats)
+
+# No less than a factor file spends on anything but its arrays; than one more array adds to that; and than the
+# words on the graph behind a tree do.
 HEADER_BYTES = 6000
-# And no less than one more array adds to that.
 DATASET_BYTES = 400
-# And than the words on the graph behind a tree do.
 TREE_DESCRIPTION_BYTES = 120
+# A level's offset and its error, and a rotation's start.
+LEVEL_BYTES = 12
+START_BYTES = 4
 
 
 def width(largest: int) -> int:
@@ -24,52 +31,66 @@ def narrow(values: Ints) -> Ints:
     return values.astype(np.min_scalar_type(int(values.max(initial=0))))
 
 
-def rotation_bytes(n: int, support: float, count: float, values: float, order: int) -> float:
-    return width(n) * support + (4 + width(order)) * count + 8 * values
+def rotation_bytes(n: int, order: int, *, support: int, count: Count, values: Count) -> Count:
+    """Of `count` rotations with this many rows listed, and this many values, in all."""
+    return width(n) * support + (START_BYTES + width(order)) * count + 8 * values
 
 
 def listed_bytes(n: int, rotations: Rotations) -> int:
     order = int(rotations.sizes.max(initial=0))
-    return int(rotation_bytes(n, len(rotations.support), len(rotations), len(rotations.values), order))
+    return int(
+        rotation_bytes(n, order, support=len(rotations.support), count=len(rotations), values=len(rotations.values))
+    )
 
 
 def fixed_bytes(n: int, levels: int) -> int:
     """The header, the diagonal, each row's level and each level's figures."""
-    return HEADER_BYTES + (8 + width(levels)) * n + 12 * (levels + 1)
+    return HEADER_BYTES + (8 + width(levels)) * n + LEVEL_BYTES * (levels + 1)
 
 
 def tree_bytes(n: int) -> int:
-    return 3 * DATASET_BYTES + TREE_DESCRIPTION_BYTES + (16 + 2 * width(n)) * n
+    """Each merge's two rows and its weight, and each row's degree."""
+    return 3 * DATASET_BYTES + TREE_DESCRIPTION_BYTES + (2 * width(n) + 8 + 8) * n
 
 
 def core_bytes(size: int, entries: int) -> int:
     """The core's upper triangle with this many entries off the diagonal, stored the smaller way."""
-    return min(4 * size * (size - 1), (8 + width(size)) * (entries // 2) + width(entries) * (size + 1))
+    return min(_triangle_bytes(size), (8 + width(size)) * (entries // 2) + width(entries) * (size + 1))
 
 
-def off_diagonal_count(core: Matrix) -> int:
-    stored = np.count_nonzero(core) if isinstance(core, np.ndarray) else core.nnz
-    return int(stored - np.count_nonzero(core.diagonal()))
+def _triangle_bytes(size: int) -> int:
+    return 8 * size * (size - 1) // 2
 
 
-def packed_core(core: Matrix) -> dict[str, Floats | Ints]:
+def packed_core(core: Array) -> dict[str, Floats | Ints]:
     """The entries above the diagonal, row by row: all of them, or in CSR form if that is smaller."""
     size = core.shape[0]
-    if core_bytes(size, off_diagonal_count(core)) < 4 * size * (size - 1):
+    stored = np.count_nonzero(core) if isinstance(core, np.ndarray) else core.nnz
+    if core_bytes(size, int(stored - np.count_nonzero(core.diagonal()))) < _triangle_bytes(size):
         upper = sp.csr_array(sp.triu(sp.csr_array(core), 1))
         upper.sort_indices()
         return {"core_values": upper.data, "core_indices": narrow(upper.indices), "core_indptr": narrow(upper.indptr)}
-    dense = as_array(core)
-    return {"core_values": np.concatenate([row[i + 1 :] for i, row in enumerate(dense)])}
+    return {"core_values": np.concatenate([row[i + 1 :] for i, row in enumerate(as_dense(core))])}
 
 
-def unpacked_core(diagonal: Floats, values: Floats, indices: Ints | None, indptr: Ints | None) -> Matrix:
+def unpacked_core(diagonal: Floats, values: Floats, indices: Ints | None, indptr: Ints | None) -> Array:
     size = len(diagonal)
-    if indices is not None:
+    if indices is not None and indptr is not None:
         upper = sp.csr_array((values, indices, indptr), (size, size))
         return sp.csr_array(upper + upper.T + sp.diags_array(diagonal))
-    core, at = np.diag(diagonal), 0
+    core = np.diag(diagonal)
+    at = 0
     for i in range(size):
         core[i, i + 1 :] = values[at : at + size - 1 - i]
         at += size - 1 - i
     return mirror_upper(core)
+
+
+def packed_nodes(nodes: Ids) -> Ints:
+    """Ids as the file holds them: integers, or UTF-8 text with a newline after each id."""
+    if nodes.dtype.kind in "iu":
+        return narrow(nodes) if nodes.min() >= 0 else nodes
+    text = "".join(f"{node}\n" for node in nodes.tolist())
+    if text.count("\n") > len(nodes):
+        raise MMFError("an id holds a line break, which a factor file cannot keep")
+    return np.frombuffer(text.encode(), np.uint8)

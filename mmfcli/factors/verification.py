@@ -1,68 +1,120 @@
 """Measuring a factorization's error against a matrix, without the factorization's own account of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import sqrt
+from typing import TypeVar
 
 import numpy as np
 
+from mmfcli.errors import MMFError
 from mmfcli.factors.factorization import COLUMNS, Factorization
-from mmfcli.matrices.in_memory import Intake
-from mmfcli.runtime.arrays import Floats, Matrix, as_array
-from mmfcli.runtime.threads import each
+from mmfcli.matrices.conversion import MatrixLike, symmetric
+from mmfcli.matrices.in_memory import InMemory
+from mmfcli.matrices.validation import scaled
+from mmfcli.runtime.arrays import Floats, Ids, Ints, as_dense, strips
+from mmfcli.runtime.progress import Progress, silent
+from mmfcli.runtime.threads import each, workers
+
+Job = TypeVar("Job")
 
 # Up to this many rows, every entry of a sparse matrix's approximation is formed and compared.
 ENTRYWISE = 20_000
+# An estimate takes this many random vectors, the second figure at a time.
 PROBES = 256
+PROBES_AT_ONCE = 8
+# A squared error found by subtraction is mostly rounding below this share.
+LEAST_BY_SUBTRACTION = 1e-8
+# Progress is told after this many jobs, and a job takes about this many entries of the sparse basis.
+JOBS_AT_ONCE = 32
+BASIS_ENTRIES = 2**19
 
 
 @dataclass(frozen=True)
-class Residual:
-    relative_error: float
-    method: str  # "entries" and "basis" are exact, "probes" is an estimate
+class Verification:
+    stated_error: float
+    measured_error: float
+    measured_by: str  # "entries" and "basis" are exact, "probes" is an estimate
+    same_matrix: bool  # whether it is the one that was factorized
 
 
-def measure(factors: Factorization, intake: Intake, progress: Callable[[float], None]) -> Residual:
-    a, n, unit = intake.matrix, intake.n, -intake.exponent
-    energy = intake.energy or 1.0
+def verify(
+    factors: Factorization,
+    a: MatrixLike,
+    *,
+    symmetrize: bool = False,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Verification:
+    """Measure the relative error of the factors against a symmetric matrix.
+
+    Args:
+        factors: from `factorize` or `load`.
+        a: the matrix, in any form that `as_matrix` takes.
+        symmetrize: average A with its transpose, or mirror a lone triangle, instead of refusing it.
+        threads: by default all cores.
+        progress: called with what is being done and the share of it that is finished.
+    """
+    with workers(threads):
+        matrix = symmetric(a, symmetrize)
+        if matrix.n != factors.n:
+            raise MMFError(f"the matrix has {matrix.n:,} rows, and the factors have {factors.n:,}")
+        if matrix.nodes is not None and factors.nodes is not None and not _same_ids(matrix.nodes, factors.nodes):
+            raise MMFError("the matrix and the factors have different node ids")
+        missed, method = _squared_error(factors, matrix, progress or silent)
+    error = sqrt(missed / (matrix.squared_norm or 1.0))
+    return Verification(factors.relative_error, error, method, matrix.fingerprint == factors.fingerprint)
+
+
+def _same_ids(first: Ids, second: Ids) -> bool:
+    """A factor file keeps any id that is no integer as text."""
+    return np.array_equal(first, second) or list(map(str, first.tolist())) == list(map(str, second.tolist()))
+
+
+def _squared_error(factors: Factorization, matrix: InMemory, progress: Progress) -> tuple[float, str]:
+    """In the matrix's unit, and how it was found."""
+    a = matrix.values
+    n = matrix.n
 
     def missed(x: Floats, product: Floats) -> float:
-        return float(np.square(product - np.ldexp(factors @ x, unit)).sum())
+        return float(np.square(product - np.ldexp(factors @ x, -matrix.exponent)).sum())
 
-    def by_entries(first: int) -> float:
-        rows = a[first : first + COLUMNS]
-        return missed(np.eye(n, rows.shape[0], -first), as_array(rows).T)
+    def by_entries(rows: slice) -> float:
+        return missed(np.eye(n, rows.stop - rows.start, -rows.start), as_dense(a[rows]).T)
 
     def by_probes(seed: int) -> float:
-        x = np.random.default_rng(seed).choice([-1.0, 1.0], (n, 8))
+        x = np.random.default_rng(seed).choice([-1.0, 1.0], (n, PROBES_AT_ONCE))
         return missed(x, a @ x) / PROBES
 
-    def added(job: Callable[[int], float], items: range) -> float:
-        total = 0.0
-        for first in range(0, len(items), 32):
-            total += sum(each(job, items[first : first + 32]))
-            progress(min(1, (first + 32) / len(items)))
-        return total
-
-    if intake.dense or n <= ENTRYWISE:
-        return Residual(np.sqrt(added(by_entries, range(0, n, COLUMNS)) / energy), "entries")
+    if not matrix.is_sparse or n <= ENTRYWISE:
+        return _added(by_entries, strips(n, COLUMNS), progress), "entries"
     if factors.order == 2:
-        share = 1 - _captured(factors, a, unit) / energy
-        if share > 1e-8:  # below that, the difference is mostly rounding
-            return Residual(np.sqrt(share), "basis")
-    return Residual(np.sqrt(added(by_probes, range(PROBES // 8)) / energy), "probes")
+        difference = matrix.squared_norm - _captured(factors, matrix)
+        if difference > LEAST_BY_SUBTRACTION * matrix.squared_norm:
+            return difference, "basis"
+    return _added(by_probes, range(PROBES // PROBES_AT_ONCE), progress), "probes"
 
 
-def _captured(factors: Factorization, a: Matrix, unit: int) -> float:
+def _added(work: Callable[[Job], float], jobs: Sequence[Job], progress: Progress) -> float:
+    total = 0.0
+    for batch in strips(len(jobs), JOBS_AT_ONCE):
+        total += sum(each(work, jobs[batch]))
+        progress("Measuring the error", batch.stop / len(jobs))
+    return total
+
+
+def _captured(factors: Factorization, matrix: InMemory) -> float:
     """`‖A‖² − ‖A − QᵀHQ‖² = 2⟨QAQᵀ, H⟩ − ‖H‖²`, which needs QAQᵀ only where H has entries."""
-    q, h = factors.basis(), factors.h
-    h.data = np.ldexp(h.data, unit)
-    wavelets, core = np.flatnonzero(factors.retired_at), factors.core_rows
-
-    def on_diagonal(rows: np.ndarray) -> float:
-        part = q[rows]
-        return float((part @ a).multiply(part).sum(axis=1) @ diagonal[rows])
-
+    a = matrix.values
+    q = factors.basis()
+    h = scaled(factors.h, -matrix.exponent)
     diagonal = h.diagonal()
-    inner = sum(each(on_diagonal, np.array_split(wavelets, 1 + q.nnz // 2**19)))
-    inner += (q[core] @ a @ q[core].T).multiply(h[core][:, core]).sum()
+    core = factors.core_rows
+
+    def on_diagonal(rows: Ints) -> float:
+        part = q[rows]
+        return float(diagonal[rows] @ part.multiply(part @ a) @ np.ones(matrix.n))
+
+    inner = sum(each(on_diagonal, np.array_split(np.flatnonzero(factors.retired_at), 1 + q.nnz // BASIS_ENTRIES)))
+    inner += h[core][:, core].multiply(q[core] @ a @ q[core].T).sum()
     return float(2 * inner - np.square(h.data).sum())

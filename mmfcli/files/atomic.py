@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import IO
 
 from mmfcli.errors import MMFError
+from mmfcli.formats.source import STANDARD
 
-STANDARD = "-"
+# A draft's name shows this much of its target's, which keeps it within the limit on names.
+NAME_SHOWN = 50
 _unfinished: set[Path] = set()
 # Inside `together`: each finished draft, and the file that it will replace.
 _waiting: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("waiting", default=None)
@@ -28,7 +30,7 @@ def is_stream(name: str) -> bool:
 
 def _create_beside(target: Path) -> tuple[Path, IO[bytes]]:
     """A hidden new file in the target's folder, so that renaming it is atomic. The umask applies."""
-    draft = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.part")
+    draft = target.with_name(f".{target.name[:NAME_SHOWN]}.{os.urandom(6).hex()}.part")
     _unfinished.add(draft)
     return draft, draft.open("x+b")
 

@@ -4,45 +4,37 @@ import io
 import json
 import zlib
 from os import PathLike
-from typing import IO, Any
+from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfcli.coarsening.haar import MergeTree
-from mmfcli.errors import MMFError
-from mmfcli.factors import packing as storage
+from mmfcli.errors import MMFError, either, naming
+from mmfcli.factors import packing
 from mmfcli.factors.factorization import Factorization
+from mmfcli.factors.merge_tree import MergeTree
 from mmfcli.files import atomic
-from mmfcli.formats.hdf5 import FACTOR_FORMAT, local_objects, require_local, text
-from mmfcli.formats.source import Source, opened
+from mmfcli.files.factor_checks import ABOUT, NAMES, check_about, check_arrays, expect
+from mmfcli.formats.hdf5_objects import FACTOR_FORMAT, holds_factors, items_in, root_of
+from mmfcli.formats.source import Source, decoding, opened
 from mmfcli.matrices.validation import finite_result
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Index
+from mmfcli.runtime.arrays import Ids, Index
 
 VERSION = 1
 
-
-def stored_nodes(nodes: NDArray[Any]) -> NDArray[Any]:
-    """Ids as the file holds them: integers, or UTF-8 text with a newline after each id."""
-    if nodes.dtype.kind in "iu":
-        return storage.narrow(nodes) if nodes.min() >= 0 else nodes
-    return np.frombuffer("".join(f"{node}\n" for node in nodes.tolist()).encode(), np.uint8)
+Arrays = dict[str, NDArray[Any]]
 
 
 def save(factors: Factorization, path: str | PathLike[str]) -> int:
     """Write the factor file, and return its size."""
     arrays = {name: finite_result(array) for name, array in factors.arrays().items()}
     if factors.nodes is not None:
-        arrays["node_numbers" if factors.nodes.dtype.kind in "iu" else "node_names"] = stored_nodes(factors.nodes)
-    about = json.dumps(
-        {
-            name: getattr(factors, name)
-            for name in ("norm", "diagonal_error", "stopped_by", "options", "fingerprint", "precision")
-        }
-    )
+        name = "node_numbers" if factors.nodes.dtype.kind in "iu" else "node_names"
+        arrays[name] = packing.packed_nodes(factors.nodes)
+    about = json.dumps({name: getattr(factors, name) for name in ABOUT})
     # HDF5 reports a full disk late or not at all, so the file is built in memory. Its 1.8 layout has
     # checksums on the metadata.
     image = io.BytesIO()
@@ -55,131 +47,93 @@ def save(factors: Factorization, path: str | PathLike[str]) -> int:
         return output.write(image.getbuffer())
 
 
-def _checksum(about: str, arrays: dict[str, NDArray[Any]]) -> int:
+def _checksum(about: str, arrays: Arrays) -> int:
     checksum = zlib.crc32(about.encode())
     for _, array in sorted(arrays.items()):
         checksum = zlib.crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data, checksum)
     return checksum
 
 
-def holds_factors(source: Source) -> bool:
-    if source.format != "hdf5":
-        return False
-    with source.explaining(), h5py.File(source.rewound(), "r") as file:
-        return text(file.attrs.get("format")) == FACTOR_FORMAT
-
-
 def load(path: str | PathLike[str]) -> Factorization:
-    """Read a factor file. A damaged, foreign or newer one raises `MMFError`."""
+    """Read a factor file. A damaged, foreign or newer one raises `MMFError`.
+
+    Args:
+        path: the file; "-" is standard input.
+    """
     with opened(path) as source:
-        return read_factors(source)
+        return factors_in(source)
 
 
-def read_factors(source: Source) -> Factorization:
-    if not holds_factors(source):
-        raise MMFError(f"{source.name} is not a factor file; `mmf factorize INPUT -o FILE` writes one")
-    with source.explaining():
-        return _read(source.rewound())
+def is_factor_file(source: Source) -> bool:
+    with naming(source.name):
+        return source.format == "hdf5" and holds_factors(root_of(source))
 
 
-def _read(stream: IO[bytes]) -> Factorization:
-    with h5py.File(stream, "r") as file:
-        version = int(file.attrs["version"])
-        if version > VERSION:
-            raise MMFError(f"its format, version {version}, is newer than this mmf reads ({VERSION}); upgrade mmf")
-        datasets = {name: require_local(item) for name, item in local_objects(file).items() if name in NAMES}
-        memory.require(3 * sum(dataset.nbytes for dataset in datasets.values()), "reading it")
-        arrays = {name: dataset[()] for name, dataset in datasets.items()}
-        about, checksum = text(file.attrs["about"]), file.attrs["checksum"]
-    _expect(version == VERSION and checksum == _checksum(about, arrays), "its checksum does not match")
-    _check(arrays)
-    diagonal, retired_at = arrays["diagonal"], arrays["retired_at"].astype(Index)
-    nodes = arrays.get("node_numbers")
-    if "node_names" in arrays:
-        nodes = np.array(arrays["node_names"].tobytes().decode().split("\n")[:-1], dtype=object)
-    _expect(nodes is None or len(nodes) == len(diagonal), "the node ids do not match the rows")
-    rows, starts, sizes = (arrays[f"rotation_{name}"].astype(Index) for name in ("rows", "starts", "sizes"))
-    return Factorization(
-        Rotations(rows, starts, sizes, arrays["rotation_values"]),
-        arrays["level_offsets"].astype(np.int64),
-        retired_at,
-        diagonal,
-        storage.unpacked_core(
-            diagonal[retired_at == 0], arrays["core_values"], arrays.get("core_indices"), arrays.get("core_indptr")
-        ),
-        arrays["level_errors"],
-        nodes=nodes.astype(np.int64) if nodes is not None and nodes.dtype.kind in "iu" else nodes,
-        tree=_tree(arrays, len(diagonal)) if "tree_pairs" in arrays else None,
-        **json.loads(about),
-    )
+def factors_in(source: Source) -> Factorization:
+    if not is_factor_file(source):
+        writer = either(python="`Factorization.save`", shell="`mmf factorize INPUT -o FILE`")
+        raise MMFError(f"{source.name} is not a factor file; {writer} writes one")
+    with naming(source.name):
+        return _unpacked(*_stored(source))
 
 
-FLOATS = {"rotation_values", "level_errors", "diagonal", "core_values", "tree_weights", "tree_degrees"}
-INDICES = {
-    "rotation_rows",
-    "rotation_starts",
-    "rotation_sizes",
-    "level_offsets",
-    "retired_at",
-    "core_indices",
-    "core_indptr",
-    "tree_pairs",
-}
-NAMES = FLOATS | INDICES | {"node_numbers", "node_names"}
-
-
-def _expect(holds: Any, otherwise: str) -> None:
-    if not holds:
-        raise MMFError(f"the factor file is damaged: {otherwise}")
-
-
-def _check(arrays: dict[str, NDArray[Any]]) -> None:
-    """Everything that the kernels take for granted. A checksum is no proof of it: anyone can write one."""
-    for name, array in arrays.items():
-        _expect(array.ndim == 1, f"{name} is not flat")
-        if name in FLOATS:
-            _expect(array.dtype == np.float64 and np.isfinite(array).all(), f"{name} must be finite float64")
-        if name in INDICES:
-            _expect(array.dtype.kind in "iu", f"{name} must hold integers")
-            _expect(array.min(initial=0) >= 0 and array.max(initial=0) < 2**32, f"{name} has an index out of range")
-    n, levels, rows = len(arrays["diagonal"]), len(arrays["level_errors"]), arrays["rotation_rows"]
-    starts, sizes, bounds = (
-        arrays[name].astype(np.int64) for name in ("rotation_starts", "rotation_sizes", "level_offsets")
-    )
-    _expect(
-        len(starts) == len(sizes) and (sizes >= 2).all() and (starts + sizes <= len(rows)).all() and (rows < n).all(),
-        "a rotation has an index out of range",
-    )
-    _expect((sizes - 1).sum() == len(arrays["rotation_values"]), "the rotations' sizes do not match their values")
-    _expect(_are_offsets(bounds, levels, len(sizes)), "the levels do not match the rotations")
-    _expect(n and len(arrays["retired_at"]) == n and arrays["retired_at"].max() <= levels, "a row has no level")
-    size, stored = int((arrays["retired_at"] == 0).sum()), len(arrays["core_values"])
-    if "core_indices" in arrays:
-        indices = arrays["core_indices"]
-        fits = (
-            _are_offsets(arrays["core_indptr"], size, stored)
-            and len(indices) == stored
-            and bool((indices < size).all())
+def _stored(source: Source) -> tuple[dict[str, Any], Arrays]:
+    """The file's `about` and its datasets, checked."""
+    root = root_of(source)
+    version = root.attribute("version")
+    expect(isinstance(version, np.integer), "it does not say its version")
+    if version > VERSION:
+        raise MMFError(f"its format, version {version}, is newer than this mmf reads ({VERSION}); upgrade mmf")
+    items = [item for path, item in items_in(root).items() if path in NAMES]
+    for item in items:
+        expect(
+            item.dtype and item.dtype.kind in "iuf" and len(item.shape or ()) == 1, f"{item.path} is no list of numbers"
         )
+    memory.require(3 * sum(item.bytes for item in items), "reading it")
+    arrays = {item.path: item.read() for item in items}
+    text = str(root.attribute("about"))
+    is_intact = np.array_equal(root.attribute("checksum"), _checksum(text, arrays))
+    expect(version == VERSION and is_intact, "its checksum does not match")
+    with decoding():
+        about = json.loads(text)
+    check_about(about)
+    check_arrays(arrays)
+    return about, arrays
+
+
+def _unpacked(about: dict[str, Any], arrays: Arrays) -> Factorization:
+    diagonal = arrays["diagonal"]
+    retired_at = arrays["retired_at"].astype(Index)
+    rows, starts, sizes = (arrays[f"rotation_{name}"].astype(Index) for name in ("rows", "starts", "sizes"))
+    core = packing.unpacked_core(
+        diagonal[retired_at == 0], arrays["core_values"], arrays.get("core_indices"), arrays.get("core_indptr")
+    )
+    tree = None
+    if "tree_pairs" in arrays:
+        tree = MergeTree(
+            arrays["tree_pairs"].astype(Index).reshape(-1, 2), arrays["tree_weights"], arrays["tree_degrees"]
+        )
+    return Factorization(
+        rotations=Rotations(rows, starts, sizes, arrays["rotation_values"]),
+        level_offsets=arrays["level_offsets"].astype(np.int64),
+        retired_at=retired_at,
+        diagonal=diagonal,
+        core=core,
+        level_errors=arrays["level_errors"],
+        nodes=_nodes(arrays),
+        tree=tree,
+        **{name: about[name] for name in ABOUT},
+    )
+
+
+def _nodes(arrays: Arrays) -> Ids | None:
+    if "node_names" in arrays:
+        with decoding():
+            text = arrays["node_names"].tobytes().decode()
+        nodes = np.array(text.split("\n")[:-1], dtype=object)
+    elif "node_numbers" in arrays:
+        nodes = arrays["node_numbers"].astype(np.int64)
     else:
-        fits = stored == size * (size - 1) // 2
-    _expect(size and fits, "the core has an index out of range")
-
-
-def _tree(arrays: dict[str, NDArray[Any]], n: int) -> MergeTree:
-    tree = MergeTree(arrays["tree_pairs"].astype(Index).reshape(-1, 2), arrays["tree_weights"], arrays["tree_degrees"])
-    whole = len(tree.degrees) == n and len(tree.pairs) == len(tree.weights) == n - 1 and (tree.pairs < n).all()
-    _expect(whole, "the tree has an index out of range")
-    merges, gone_at = np.arange(n - 1), np.full(n, n)
-    gone_at[tree.pairs[:, 0]] = merges
-    _expect(
-        (gone_at[tree.pairs[:, 0]] == merges).all() and (gone_at[tree.pairs[:, 1]] > merges).all(),
-        "the merges form no tree",
-    )
-    return tree
-
-
-def _are_offsets(bounds: NDArray[Any], count: int, total: int) -> bool:
-    return (
-        len(bounds) == count + 1 and bounds[0] == 0 and bounds[-1] == total and bool((bounds[1:] >= bounds[:-1]).all())
-    )
+        return None
+    expect(len(nodes) == len(arrays["diagonal"]), "the node ids do not match the rows")
+    return nodes

@@ -1,91 +1,163 @@
-"""The one way out for matrices of every format."""
+"""The one way out for matrices, vectors and tables of every format."""
 
 import gzip
-from collections.abc import Iterable
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
-from math import prod
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from mmfcli.errors import MMFError
+from mmfcli.errors import MMFError, option
 from mmfcli.files import atomic
-from mmfcli.formats.npy import write_npy, write_npz
-from mmfcli.matrices.matrix import BLOCK
+from mmfcli.files.file_names import TEXT_FORMATS, format_of
+from mmfcli.formats.datasets import matrix_or_column
+from mmfcli.matrices.conversion import MatrixLike, as_ids, as_matrix
+from mmfcli.matrices.in_memory import DenseMatrix, SparseMatrix
+from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.validation import finite_result
+from mmfcli.options import FORMATS, one_of
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Floats, Matrix, as_array, strips
+from mmfcli.runtime.arrays import Floats, Ids
+from mmfcli.runtime.progress import Progress, silent
 
 # About the bytes that one value takes in a text format.
 TEXT_BYTES = 23
+GZIP_LEVEL = 3
 
 
-@dataclass
-class RowBlocks:
-    """A dense matrix or vector that is produced while it is written."""
-
-    shape: tuple[int, ...]
-    blocks: Iterable[Floats]
-    symmetric: bool = False
-
-    @classmethod
-    def of(cls, matrix: Matrix) -> "RowBlocks":
-        height = BLOCK // max(1, prod(matrix.shape[1:]))
-        return cls(matrix.shape, (as_array(matrix[rows]) for rows in strips(matrix.shape[0], height)))
-
-
-def write_matrix(
-    name: str, kind: str, matrix: Matrix | RowBlocks, nodes: NDArray[Any] | None = None, advice: str = ""
+def write(
+    path: str | os.PathLike[str],
+    a: MatrixLike,
+    *,
+    format: str | None = None,
+    nodes: Ids | None = None,
+    progress: Progress | None = None,
 ) -> None:
-    """Write in the format `kind`, with the rows' ids where the format has a place for them."""
-    if isinstance(matrix, np.ndarray) or (sp.issparse(matrix) and kind not in ("mtx", "npz", "h5")):
-        matrix = RowBlocks.of(matrix)
-    if isinstance(matrix, RowBlocks):
-        size = prod(matrix.shape) * (8 if kind in ("npy", "npz", "h5") else TEXT_BYTES)
-        if size > (free := atomic.free_space(name)):
-            shape = " × ".join(f"{length:,}" for length in matrix.shape)
-            message = (
-                f"a dense {shape} matrix takes {memory.in_words(size)}, and the disk has {memory.in_words(free)} free"
-            )
-            raise MMFError(f"{message}; {advice}" if advice else message)
-        matrix = RowBlocks(matrix.shape, map(finite_result, matrix.blocks), matrix.symmetric)
-    else:
-        finite_result(matrix.data)
+    """Write a matrix or a vector, completely or not at all, with its ids where the format has a place for them.
+
+    Args:
+        path: the file; with ".gz" at its end it is compressed, and "-" is standard output.
+        a: a vector, or a matrix in any form that `as_matrix` takes.
+        format: "mtx", "npz", "npy", "h5", "tsv" or "csv". By default the name tells; failing that, a matrix is
+            written as "mtx" and a vector as "tsv".
+        nodes: the rows' ids, in place of the matrix's own.
+        progress: called with what is being done and the share of it that is finished.
+    """
+    name = os.fspath(path)
+    matrix = matrix_or_column(a) if isinstance(a, np.ndarray) else as_matrix(a)
+    if nodes is not None:
+        if len(nodes) != matrix.n:
+            raise MMFError(f"there are {len(nodes):,} ids for {matrix.n:,} rows")
+        matrix = matrix.afresh()
+        matrix.nodes = as_ids(nodes.tolist() if isinstance(nodes, np.ndarray) else nodes)
+    kind = format or format_of(name, "tsv" if matrix.is_vector else "mtx")
+    one_of("format", kind, FORMATS)
+    stays_sparse = matrix.is_sparse and kind in ("mtx", "npz", "h5")
+    if not stays_sparse:
+        _require_space(name, kind, matrix)
+    seeks = kind in ("h5", "npz")
     with ExitStack() as stack:
-        seeks = kind in ("h5", "npz")
         stream: Any = stack.enter_context(atomic.written(name, seekable=seeks))
         if name.lower().endswith(".gz"):
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
-            stream = stack.enter_context(atomic.spooled(stream)) if seeks else stream
-        _write(stream, kind, matrix, nodes)
+            stream = stack.enter_context(gzip.GzipFile("", "wb", GZIP_LEVEL, stream, mtime=0))
+            if seeks:
+                stream = stack.enter_context(atomic.spooled(stream))
+        if isinstance(matrix, SparseMatrix) and stays_sparse:
+            _write_sparse(stream, kind, matrix)
+        else:
+            _write_dense(stream, kind, matrix, progress or silent)
 
 
-def _write(stream: IO[bytes], kind: str, matrix: sp.csr_array | RowBlocks, nodes: NDArray[Any] | None) -> None:
-    dense = (matrix.shape, matrix.blocks) if isinstance(matrix, RowBlocks) else None
+def _require_space(name: str, kind: str, matrix: Matrix) -> None:
+    rows, columns = matrix.shape
+    size = rows * columns * (TEXT_BYTES if kind in TEXT_FORMATS else 8)
+    free = atomic.free_space(name)
+    if size <= free:
+        return
+    message = (
+        f"a dense {rows:,} × {columns:,} matrix takes {memory.in_words(size)}, "
+        f"and the disk has {memory.in_words(free)} free"
+    )
+    if matrix.is_sparse:
+        message += f"; {option('format', 'npz')} keeps it sparse"
+    elif matrix.smaller_ways:
+        message += f"; {matrix.smaller_ways}"
+    raise MMFError(message)
+
+
+def _write_sparse(stream: IO[bytes], kind: str, matrix: SparseMatrix) -> None:
+    finite_result(matrix.array.data)
     if kind == "h5":
-        from mmfcli.formats.hdf5 import write_hdf5
+        from mmfcli.formats.hdf5 import write_sparse_hdf5
 
-        write_hdf5(stream, dense or matrix, nodes)
+        write_sparse_hdf5(stream, matrix.array, matrix.nodes)
     elif kind == "npz":
-        arrays = (
-            {} if dense else {name: getattr(matrix, name) for name in ("data", "indices", "indptr", "shape", "format")}
-        )
-        ids = {} if nodes is None else {"nodes": np.array(nodes.tolist())}
-        write_npz(stream, arrays | ids, dense)
-    elif kind == "mtx":
-        from mmfcli.formats.matrix_market import write_matrix_market
+        from mmfcli.formats.npy import write_sparse_npz
 
-        if dense and not matrix.symmetric:  # the format goes column by column
-            memory.require(24 * prod(matrix.shape), "writing a dense Matrix Market file", "write .npy or .h5 instead")
-            dense = matrix.shape, RowBlocks.of(np.concatenate(list(matrix.blocks)).T).blocks
-        comments = [] if nodes is None else (f"row {row} is node {node}" for row, node in enumerate(nodes.tolist(), 1))
-        write_matrix_market(stream, dense or matrix, comments)
-    elif kind == "npy":
-        write_npy(stream, matrix.shape, matrix.blocks)
+        write_sparse_npz(stream, matrix.array, _ids_for_npz(matrix.nodes))
     else:
-        from mmfcli.formats.delimited import write_table
+        from mmfcli.formats.matrix_market import write_coordinates
 
-        write_table(stream, matrix.blocks, nodes, "," if kind == "csv" else "\t")
+        write_coordinates(stream, matrix.array, matrix.nodes)
+
+
+def _write_dense(stream: IO[bytes], kind: str, matrix: Matrix, progress: Progress) -> None:
+    shape = matrix.shape[:1] if matrix.is_vector else matrix.shape
+    if kind == "h5":
+        from mmfcli.formats.hdf5 import write_dense_hdf5
+
+        write_dense_hdf5(stream, shape, _strips(matrix, progress), matrix.nodes)
+    elif kind == "npz":
+        from mmfcli.formats.npy import write_dense_npz
+
+        write_dense_npz(stream, shape, _strips(matrix, progress), _ids_for_npz(matrix.nodes))
+    elif kind == "npy":
+        from mmfcli.formats.npy import write_npy
+
+        write_npy(stream, shape, _strips(matrix, progress))
+    elif kind == "mtx":  # which goes column by column
+        from mmfcli.formats.matrix_market import write_array
+
+        transposed = matrix if matrix.is_symmetric else DenseMatrix(matrix.toarray().T)
+        write_array(stream, matrix.shape, _strips(transposed, progress), matrix.nodes)
+    else:
+        from mmfcli.formats.table_writer import write_table
+
+        write_table(stream, matrix.shape[1], _strips(matrix, progress), matrix.nodes, "," if kind == "csv" else "\t")
+
+
+def _strips(matrix: Matrix, progress: Progress) -> Iterator[Floats]:
+    for rows, block in matrix.strips():
+        yield finite_result(block[:, 0] if matrix.is_vector else block)
+        progress("Writing", rows.stop / matrix.n)
+
+
+def _ids_for_npz(nodes: Ids | None) -> dict[str, Ids]:
+    if nodes is None:
+        return {}
+    return {"nodes": np.array([str(node) for node in nodes.tolist()]) if nodes.dtype == object else nodes}
+
+
+def write_by_node(name: str, nodes: Ids, columns: Mapping[str, NDArray[Any]]) -> None:
+    """A table with a header and each node's id in the first column; tab-separated unless it is a .csv."""
+    from mmfcli.formats.table_writer import as_cells, write_rows
+
+    rows = zip(as_cells(nodes), *(finite_result(column).tolist() for column in columns.values()), strict=True)
+    with atomic.written(name, seekable=False) as stream:
+        write_rows(stream, chain([["node", *columns]], rows), "," if name.lower().endswith(".csv") else "\t")
+
+
+def write_ids(name: str, nodes: Ids) -> None:
+    """One a line."""
+    from mmfcli.formats.table_writer import as_cells, write_rows
+
+    with atomic.written(name, seekable=False) as stream:
+        write_rows(stream, zip(as_cells(nodes), strict=True))
+
+
+def write_text(name: str, text: str) -> None:
+    with atomic.written(name, seekable=False) as stream:
+        stream.write(text.encode())

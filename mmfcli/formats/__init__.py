@@ -1,1 +1,1 @@
-"""Reading and writing files."""
+"""One file for each format, which turns its bytes into a matrix and back."""

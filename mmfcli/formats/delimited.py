@@ -1,24 +1,20 @@
 """Text in columns: how its lines are laid out, and reading it as a table of numbers."""
 
 import csv
-import io
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmfcli.errors import MMFError
-from mmfcli.files import atomic
-from mmfcli.formats.contents import Contents
-from mmfcli.formats.number_parser import BadLine, Table, comma_advice, read_numbers, rest_of_line, to_float
-from mmfcli.formats.source import Source
-from mmfcli.matrices.validation import finite_result
-from mmfcli.runtime.arrays import Floats
+from mmfcli.formats.number_parser import BadLine, Numbers, comma_advice, read_numbers, rest_of_line, to_float
+from mmfcli.formats.source import Source, decoding
+from mmfcli.matrices.in_memory import in_memory
+from mmfcli.matrices.matrix import Matrix
 
 BOM = b"\xef\xbb\xbf"
 SNIFFED = 10_000
@@ -59,7 +55,7 @@ class Layout:
     def has_comments(self) -> bool:
         return bool(re.search(rb"(^(\xef\xbb\xbf)?|[\r\n])[ \t]*[#%]", self.source.rewound().read()))
 
-    def numbers(self, first: Line, integers: int, reals: int) -> Table:
+    def numbers(self, first: Line, integers: int, reals: int) -> Numbers:
         self.source.stream.seek(first.offset)
         separator = " " if self.separator == "\t" else self.separator
         return read_numbers(self.source.stream, first.number, integers, reals, separator, strict=True)
@@ -120,7 +116,8 @@ def _separator(lines: list[str]) -> str:
 def fields(line: str, separator: str) -> list[str]:
     if '"' in line:
         line = line.strip().replace("\t", " ") if separator == " " else line.strip("\r\n")
-        parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        with decoding():
+            parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     elif separator == " " or separator not in line:
         return line.split() or [""]
     else:
@@ -137,7 +134,7 @@ def counts_columns(lines: list[Line]) -> bool:
     return len(lines) > 1 and len(names) > 1 and all(name == str(column) for column, name in enumerate(names))
 
 
-def read_table(source: Source) -> Contents:
+def read_table(source: Source) -> Matrix:
     """Rows of numbers, after a header if there is one. The header may name a first column of ids."""
     layout = Layout.of(source)
     first, header, rest = layout.lines[0], [], layout.lines[1:]
@@ -148,7 +145,7 @@ def read_table(source: Source) -> Contents:
     named = len(header) > 1 and bool(ID_COLUMN.fullmatch(header[0]))
     try:
         if not named:
-            return Contents(layout.numbers(first, 0, len(first.fields)).reals, about=about)
+            return described(layout.numbers(first, 0, len(first.fields)).reals, None, about)
     except BadLine:
         pass  # quoted numbers, or a fault that the slow way names
     rows, ids = [], []
@@ -157,7 +154,14 @@ def read_table(source: Source) -> Contents:
             raise MMFError(f"line {number:,} has {len(row)} columns, and line {first.number} has {len(first.fields)}")
         ids.append(row[0])
         rows.append([number_in(field, number) for field in row[named:]])
-    return Contents(np.array(rows), as_ids(ids) if named else None, about)
+    return described(np.array(rows), as_ids(ids) if named else None, about)
+
+
+def described(entries: object, nodes: NDArray[Any] | None, about: dict[str, Any]) -> Matrix:
+    matrix = in_memory(entries)
+    matrix.nodes = nodes
+    matrix.about = about
+    return matrix
 
 
 def number_in(field: str, line: int, advice: str = "") -> float:
@@ -172,36 +176,3 @@ def as_ids(names: list[str]) -> NDArray[Any]:
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,18}", name) and abs(int(name)) < 2**63 for name in names):
         return np.array([int(name) for name in names])
     return np.array(names, dtype=object)
-
-
-def write_rows(stream: IO[bytes], rows: Iterable[Iterable[Any]], separator: str = "\t") -> None:
-    """Write cells, quoting text that holds the separator."""
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-    stream.write(text.getvalue().encode())
-
-
-def as_cells(nodes: NDArray[Any]) -> list[Any]:
-    """Ids for a table. One that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if nodes.dtype != object:
-        return nodes.tolist()
-    return [f"'{node}" if node[:1] in "=+-@" and to_float(node) is None else node for node in nodes.tolist()]
-
-
-def write_by_node(name: str, nodes: NDArray[Any], columns: dict[str, NDArray[Any]]) -> None:
-    """A table with a header and each node's id in the first column; tab-separated unless it is a .csv."""
-    rows = zip(as_cells(nodes), *(finite_result(column).tolist() for column in columns.values()), strict=True)
-    with atomic.written(name, seekable=False) as stream:
-        write_rows(stream, chain([["node", *columns]], rows), "," if name.lower().endswith(".csv") else "\t")
-
-
-def write_table(stream: IO[bytes], blocks: Iterable[Floats], nodes: NDArray[Any] | None, separator: str) -> None:
-    """Plain rows of numbers or, with ids, a header and a first column `node`."""
-    at = 0
-    for block in blocks:
-        rows: list[list[Any]] = block.reshape(len(block), -1).tolist()
-        if nodes is not None:
-            rows = [[node, *row] for node, row in zip(as_cells(nodes[at : at + len(rows)]), rows, strict=True)]
-            rows = rows if at else [["node", *(f"x{column}" for column in range(1, len(rows[0])))], *rows]
-        write_rows(stream, rows, separator)
-        at += len(block)

@@ -12,10 +12,10 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from mmfcli.errors import MMFError
-from mmfcli.formats.contents import Contents
-from mmfcli.formats.delimited import Layout, Line, as_ids, counts_columns, number_in
+from mmfcli.formats.delimited import Layout, Line, as_ids, counts_columns, described, number_in
 from mmfcli.formats.number_parser import BadLine, read_numbers, to_float
 from mmfcli.formats.source import Source
+from mmfcli.matrices.matrix import Matrix
 from mmfcli.runtime.arrays import Floats, Ints
 
 # Text ids and column names look alike, so over text ids only these count as a header.
@@ -32,7 +32,7 @@ UNCLEAR = "not clearly an edge list"
 AS_TABLE = "to read a table of numbers as a matrix, use --text table"
 
 
-def read_edges(source: Source, unweighted: bool, certain: bool) -> Contents:
+def read_edges(source: Source, unweighted: bool, certain: bool) -> Matrix:
     """With `certain`, the user has said that this is an edge list, and no doubts are raised."""
     layout = Layout.of(source)
     if (width := len(layout.lines[0].fields)) > WIDEST:
@@ -58,7 +58,7 @@ def read_edges(source: Source, unweighted: bool, certain: bool) -> Contents:
         "self_loops": int(np.count_nonzero(matrix.diagonal())),
         "ids": "text" if nodes.dtype == object else "integer",
     }
-    return Contents(matrix, nodes, about | ({"header": header} if header else {}))
+    return described(matrix, nodes, about | ({"header": header} if header else {}))
 
 
 def _header(lines: list[Line]) -> list[str]:

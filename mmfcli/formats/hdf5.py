@@ -2,135 +2,160 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from mmfcli.errors import MMFError
-from mmfcli.formats.contents import Contents, Entry, choose
-from mmfcli.formats.on_disk import DiskMatrix, flat_reader
-from mmfcli.formats.source import Source
-from mmfcli.matrices.validation import require_real, require_room
+from mmfcli.errors import MMFError, either, naming
+from mmfcli.formats.datasets import Dataset, choose
+from mmfcli.formats.flat_array import flat_reader
+from mmfcli.formats.hdf5_objects import Item, has_external_links, holds_factors, items_in, root_of
+from mmfcli.formats.source import Source, decoding
+from mmfcli.matrices.in_memory import in_memory
+from mmfcli.matrices.matrix import Matrix
+from mmfcli.matrices.on_disk import DiskMatrix
+from mmfcli.matrices.validation import require_real, require_sparse_fits
 from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import Ids, Ints
 
-FACTOR_FORMAT = "mmf-factors"
-
-
-def text(attribute: Any) -> str:
-    return attribute.decode() if isinstance(attribute, bytes) else str(attribute)
+SPARSE_PARTS = ("data", "indices", "indptr", "shape", "ir", "jc")
 
 
-def local_objects(file: h5py.File) -> dict[str, Any]:
-    """Every group and dataset by its path. Only hard links are followed, so no other file is opened."""
-    found = {"": file}
-    file.visititems(found.__setitem__)
-    return found
+class SparseGroup(NamedTuple):
+    layout: str  # "csr" or "csc"
+    shape: tuple[int, int]
+    data: Item | None  # MATLAB leaves this and the next out of a zero matrix
+    indices: Item | None
+    indptr: Item
 
 
-def require_local(dataset: h5py.Dataset) -> h5py.Dataset:
-    if dataset.is_virtual or dataset.external:
-        raise MMFError(f"{dataset.name} keeps its data in external files, which are never read; copy the data in")
-    return dataset
-
-
-def read_hdf5(source: Source, dataset: str | None) -> Contents:
-    file = h5py.File(source.rewound(), "r")  # datasets keep it open, for as long as the source is
-    if text(file.attrs.get("format")) == FACTOR_FORMAT:
-        raise MMFError("this is a factor file, not a matrix; `mmf reconstruct` turns it into one")
-    objects, entries = local_objects(file), {}
-    parts: set[str] = set()
-    for name, item in objects.items():
-        if name.startswith("#") or name in parts:  # MATLAB keeps the insides of cells under #refs#
-            continue
-        if isinstance(item, h5py.Group):
-            paths = {key: f"{name}/{key}".lstrip("/") for key in ("data", "indices", "indptr", "shape", "ir", "jc")}
-            members = {key: objects[path] for key, path in paths.items() if isinstance(objects.get(path), h5py.Dataset)}
-            if entry := _sparse_entry(item, members):
-                entries[name or "/"] = entry
-                parts.update(paths.values())
-        elif isinstance(item, h5py.Dataset) and item.shape and _is_numeric(item):
-            matlab = "MATLAB_class" in item.attrs and item.ndim == 2
-            entries[name] = Entry(item.shape[::-1] if matlab else item.shape, partial(_dense, source, item, matlab))
+def read_hdf5(source: Source, dataset: str | None) -> Matrix:
+    root = root_of(source)
+    if holds_factors(root):
+        remedy = either(python="`mmfcli.load` reads it", shell="`mmf reconstruct` turns it into one")
+        raise MMFError(f"this is a factor file, not a matrix; {remedy}")
     try:
-        return choose(entries, dataset)
+        return choose(_datasets(source, items_in(root)), dataset)
     except MMFError as error:
-        if file.visititems_links(lambda _, link: isinstance(link, h5py.ExternalLink) or None):
+        if has_external_links(root):
             raise MMFError(f"{error} (external links are never followed)") from error
         raise
 
 
-def _is_numeric(dataset: h5py.Dataset) -> bool:
-    if text(dataset.attrs.get("MATLAB_class")) == "char" or "MATLAB_empty" in dataset.attrs:
+def _datasets(source: Source, items: dict[str, Item]) -> dict[str, Dataset]:
+    datasets = {}
+    parts_of_groups: set[str] = set()
+    for path, item in items.items():
+        if path.startswith("#") or path in parts_of_groups:  # MATLAB keeps the insides of cells under #refs#
+            continue
+        if item.shape is None:
+            paths = {part: f"{path}/{part}".lstrip("/") for part in SPARSE_PARTS}
+            members = {part: items[at] for part, at in paths.items() if at in items and items[at].shape is not None}
+            if group := _sparse_group(item, members):
+                datasets[path or "/"] = Dataset(group.shape, partial(_sparse, group))
+                parts_of_groups.update(paths.values())
+        elif item.shape and _is_numeric(item):
+            transposed = item.attribute("MATLAB_class") is not None and len(item.shape) == 2
+            shape = item.shape[::-1] if transposed else item.shape
+            datasets[path] = Dataset(shape, partial(_dense, source, item, transposed))
+    return datasets
+
+
+def _is_numeric(item: Item) -> bool:
+    if str(item.attribute("MATLAB_class")) == "char" or item.attribute("MATLAB_empty") is not None:
         return False
-    return dataset.dtype.kind in "biufc" or dataset.dtype.names == ("real", "imag")
+    return item.dtype is not None and (item.dtype.kind in "biufc" or item.dtype.names == ("real", "imag"))
 
 
-def _dense(source: Source, dataset: h5py.Dataset, transposed: bool) -> DiskMatrix:
-    def read(rows: Any, columns: Any) -> NDArray[Any]:
-        return dataset[rows, columns] if dataset.ndim == 2 else dataset[rows][:, None]
+def _dense(source: Source, item: Item, transposed: bool) -> Matrix:
+    assert item.shape is not None and item.dtype is not None
+    is_flat = len(item.shape) == 1
 
-    require_local(dataset)
-    offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
-    plain = offset is not None and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
-    reader = flat_reader(source, offset, dataset.shape, dataset.dtype) if plain and offset else read
-    return DiskMatrix(source, dataset.shape, dataset.dtype, transposed, reader)
+    def read(rows: Ints | slice, columns: Ints | slice) -> NDArray[Any]:
+        with naming(source.name):
+            return item.read(rows)[:, None] if is_flat else item.read((rows, columns))
+
+    item.require_local()
+    offset = item.plain_offset()
+    reader = flat_reader(source, offset, item.shape, item.dtype) if offset else read
+    return DiskMatrix(item.shape, item.dtype, reader, transposed)
 
 
-def _sparse_entry(group: h5py.Group, members: dict[str, h5py.Dataset]) -> Entry | None:
-    attributes = group.attrs
-    if "MATLAB_sparse" in attributes and "jc" in members:
-        layout, shape = "csc", (attributes["MATLAB_sparse"], members["jc"].size - 1)
-        arrays = [members.get(key) for key in ("data", "ir", "jc")]  # a zero matrix has only jc
-    elif {"data", "indices", "indptr"} <= members.keys():
-        arrays = [members[key] for key in ("data", "indices", "indptr")]
-        named = [
-            text(attributes[key])[:3] for key in ("encoding-type", "h5sparse_format", "format") if key in attributes
-        ]
-        shapes = [attributes[key] for key in ("shape", "h5sparse_shape") if key in attributes]
-        if "shape" in members and members["shape"].size == 2:
-            shapes.append(require_local(members["shape"])[()])
-            named.append("csc")  # 10x
-        if not shapes or not named or named[0] not in ("csr", "csc"):
-            raise MMFError(f"the sparse group {group.name} does not say its shape and whether it is CSR or CSC")
-        layout, shape = named[0], shapes[0]
-    else:
+def _sparse_group(group: Item, members: dict[str, Item]) -> SparseGroup | None:
+    if (rows := group.attribute("MATLAB_sparse")) is not None and "jc" in members:
+        shape = _as_shape([rows, members["jc"].size - 1], group)
+        return SparseGroup("csc", shape, members.get("data"), members.get("ir"), members["jc"])
+    if not {"data", "indices", "indptr"} <= members.keys():
         return None
-    rows, columns = map(int, shape)
-    return Entry((rows, columns), partial(_sparse, layout, (rows, columns), arrays))
+    layout = _first_attribute(group, "encoding-type", "h5sparse_format", "format")
+    stated_shape = _first_attribute(group, "shape", "h5sparse_shape")
+    if "shape" in members and members["shape"].size == 2:  # 10x
+        layout = "csc" if layout is None else layout
+        stated_shape = members["shape"].read() if stated_shape is None else stated_shape
+    layout = str(layout)[:3]
+    if layout not in ("csr", "csc"):
+        raise MMFError(f"the sparse group /{group.path} does not say whether it is CSR or CSC")
+    return SparseGroup(layout, _as_shape(stated_shape, group), members["data"], members["indices"], members["indptr"])
 
 
-def _sparse(layout: str, shape: tuple[int, int], datasets: list[Any]) -> Any:
-    present = [require_local(dataset) for dataset in datasets if dataset is not None]
-    require_real(present[0].dtype)
-    require_room(shape, present[0].size)
-    memory.require(2 * sum(dataset.nbytes for dataset in present), "the sparse matrix")
-    data, indices, indptr = (np.empty(0, int) if dataset is None else dataset[()] for dataset in datasets)
+def _first_attribute(item: Item, *names: str) -> Any:
+    return next((value for name in names if (value := item.attribute(name)) is not None), None)
+
+
+def _as_shape(stated: Any, group: Item) -> tuple[int, int]:
+    with decoding():
+        sizes = np.ravel(stated)
+    if len(sizes) != 2 or sizes.dtype.kind not in "iuf" or not (np.isfinite(sizes) & (sizes >= 0)).all():
+        raise MMFError(f"the sparse group /{group.path} does not say its shape")
+    return int(sizes[0]), int(sizes[1])
+
+
+def _sparse(group: SparseGroup) -> Matrix:
+    parts = (group.data, group.indices, group.indptr)
+    if group.data and group.data.dtype:
+        require_real(group.data.dtype)
+    require_sparse_fits(group.shape, group.data.size if group.data else 0)
+    memory.require(2 * sum(part.bytes for part in parts if part), "the sparse matrix")
+    data, indices, indptr = (np.ravel(part.read()) if part else np.empty(0, int) for part in parts)
     if indices.dtype.kind not in "iu" or indptr.dtype.kind not in "iu":
         raise MMFError("the sparse matrix has indices that are not integers")
-    if (indices >= max(shape)).any() or indptr.max() > len(indices) or indptr[-1] != len(data):
+    in_range = (indices < max(group.shape)).all() and indptr.max(initial=0) <= len(indices)
+    if not in_range or indptr[-1:].tolist() != [len(data)]:
         raise MMFError("the sparse matrix has indices out of range")
     data = data.astype(np.float32 if data.dtype.kind == "f" and data.itemsize <= 4 else np.float64, copy=False)
-    return (sp.csr_array if layout == "csr" else sp.csc_array)((data, indices, indptr), shape)
+    with decoding():
+        array = (sp.csr_array if group.layout == "csr" else sp.csc_array)((data, indices, indptr), group.shape)
+    return in_memory(array)
 
 
-def write_hdf5(
-    stream: IO[bytes], matrix: sp.csr_array | tuple[tuple[int, ...], Iterable[NDArray[Any]]], nodes: NDArray[Any] | None
+def write_dense_hdf5(
+    stream: IO[bytes], shape: tuple[int, ...], strips: Iterable[NDArray[Any]], nodes: Ids | None
 ) -> None:
-    """One dataset, or one group in AnnData's layout, named `matrix`."""
+    """One dataset named `matrix`."""
     with h5py.File(stream, "w") as file:
-        if isinstance(matrix, tuple):
-            dataset, at = file.create_dataset("matrix", matrix[0], np.float64, track_times=False), 0
-            for block in matrix[1]:
-                dataset[at : at + len(block)] = block
-                at += len(block)
-        else:
-            group = file.create_group("matrix")
-            group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": matrix.shape})
-            for name in ("data", "indices", "indptr"):
-                group.create_dataset(name, data=getattr(matrix, name), track_times=False)
-        if nodes is not None:
-            kind = h5py.string_dtype() if nodes.dtype == object else None
-            file.create_dataset("nodes", data=nodes, dtype=kind, track_times=False)
+        dataset = file.create_dataset("matrix", shape, np.float64, track_times=False)
+        at = 0
+        for strip in strips:
+            dataset[at : at + len(strip)] = strip
+            at += len(strip)
+        _add_nodes(file, nodes)
+
+
+def write_sparse_hdf5(stream: IO[bytes], array: sp.csr_array, nodes: Ids | None) -> None:
+    """One group in AnnData's layout, named `matrix`."""
+    with h5py.File(stream, "w") as file:
+        group = file.create_group("matrix")
+        group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": array.shape})
+        for name in ("data", "indices", "indptr"):
+            group.create_dataset(name, data=getattr(array, name), track_times=False)
+        _add_nodes(file, nodes)
+
+
+def _add_nodes(file: h5py.File, nodes: Ids | None) -> None:
+    if nodes is not None and nodes.dtype == object:
+        file.create_dataset("nodes", data=list(map(str, nodes)), dtype=h5py.string_dtype(), track_times=False)
+    elif nodes is not None:
+        file.create_dataset("nodes", data=nodes, track_times=False)

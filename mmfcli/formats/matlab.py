@@ -1,6 +1,7 @@
 """MATLAB's MAT files up to version 7. Version 7.3 is HDF5."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -8,24 +9,32 @@ import numpy as np
 import scipy.io
 import scipy.sparse as sp
 
-from mmfcli.formats.contents import Contents, Entry, choose
-from mmfcli.formats.source import Source
+from mmfcli.formats.datasets import Dataset, choose, matrix_or_column
+from mmfcli.formats.source import Source, decoding
+from mmfcli.matrices.matrix import Matrix
 from mmfcli.runtime import memory
 
 
-def read_mat(source: Source, dataset: str | None) -> Contents:
-    listed = scipy.io.whosmat(source.rewound())
-    wanted = [item for item in listed if dataset and item[0] == dataset.replace("/", ".").split(".")[0]] or listed
-    sizes = (max(shape) if kind in ("sparse", "logical") else prod(shape) for _, shape, kind in wanted)
-    memory.require(8 * sum(sizes), "its variables")
-    variables = scipy.io.loadmat(source.rewound(), variable_names=[name for name, _, _ in wanted], spmatrix=False)
-    named = (found for name, value in variables.items() if not name.startswith("__") for found in _entries(name, value))
-    return choose(dict(named), dataset)
+def read_mat(source: Source, dataset: str | None) -> Matrix:
+    stream: Any = source.rewound()  # SciPy takes a stream, though its type hints say a path
+    with decoding():
+        listed = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(stream)}
+    variable = dataset and dataset.replace("/", ".").split(".")[0]
+    wanted = {variable: listed[variable]} if variable in listed else listed
+    entries = sum(max(shape) if kind in ("sparse", "logical") else prod(shape) for shape, kind in wanted.values())
+    memory.require(8 * entries, "its variables")
+    with decoding():
+        variables = scipy.io.loadmat(stream, variable_names=list(wanted), spmatrix=False)
+    datasets = (found for name, value in variables.items() if name in wanted for found in _datasets(name, value))
+    return choose(dict(datasets), dataset)
 
 
-def _entries(name: str, value: Any) -> Iterator[tuple[str, Entry]]:
-    if sp.issparse(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc"):
-        yield name, Entry(value.shape, lambda: value)
+def _datasets(name: str, value: Any) -> Iterator[tuple[str, Dataset]]:
+    """A numeric variable, or those in a structure's fields."""
+    if isinstance(value, sp.csc_array | sp.coo_array) or (
+        isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+    ):
+        yield name, Dataset(value.shape, partial(matrix_or_column, value))
     elif isinstance(value, np.ndarray) and value.size == 1:
         for field in value.dtype.names or ():
-            yield from _entries(f"{name}.{field}", value[field].item())
+            yield from _datasets(f"{name}.{field}", value[field].item())

@@ -3,116 +3,162 @@
 import io
 import re
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from mmfcli.errors import MMFError
-from mmfcli.formats.contents import Contents
-from mmfcli.formats.number_parser import BadLine, Table, comma_advice, read_numbers, rest_of_line
+from mmfcli.formats.number_parser import BadLine, Numbers, comma_advice, read_numbers, rest_of_line
 from mmfcli.formats.source import Source
-from mmfcli.matrices.validation import require_room
+from mmfcli.matrices.in_memory import in_memory
+from mmfcli.matrices.matrix import Matrix
+from mmfcli.matrices.validation import require_sparse_fits
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Floats, Ints, strips
+from mmfcli.runtime.arrays import Floats, Ids, Ints, strips
 
-BANNER = {
+CHOICES = {
     "object": ("matrix", "vector"),
     "format": ("coordinate", "array"),
     "field": ("real", "double", "integer", "unsigned-integer", "pattern", "complex"),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+# Entries are written this many at a time.
+WRITTEN_ENTRIES = 2**21
 
 
-def read_matrix_market(source: Source) -> Contents:
-    (kind, layout, field, symmetry), sizes, line = _header(source)
-    coordinate, dimensions = layout == "coordinate", 1 if kind == "vector" else 2
-    if len(sizes) != dimensions + coordinate or not all(size.isdigit() for size in sizes):
-        expected = ", ".join(["rows", "columns"][:dimensions] + ["entries"] * coordinate)
+class Banner(NamedTuple):
+    object: str
+    layout: str
+    field: str
+    symmetry: str
+
+    @property
+    def dimensions(self) -> int:
+        return 1 if self.object == "vector" else 2
+
+    @property
+    def mirror_sign(self) -> int:
+        """What an entry's mirror image is multiplied by; 0 if it has none."""
+        return {"general": 0, "skew-symmetric": -1}.get(self.symmetry, 1)
+
+
+class SizeLine(NamedTuple):
+    number: int
+    words: list[bytes]
+
+
+def read_matrix_market(source: Source) -> Matrix:
+    banner, size_line = _header(source)
+    read = _coordinates if banner.layout == "coordinate" else _array
+    matrix = in_memory(read(source.stream, banner, size_line))
+    matrix.about = {"layout": banner.layout, "field": banner.field, "symmetry": banner.symmetry}
+    return matrix
+
+
+def _header(source: Source) -> tuple[Banner, SizeLine]:
+    """The stream is left after the size line."""
+    end = source.size
+    stream = source.rewound()
+    banner = None
+    number = 0
+    while stream.tell() < end:
+        line = rest_of_line(stream).removeprefix(BYTE_ORDER_MARK).strip()
+        number += 1
+        if banner is None and (found := re.match(rb"%+\s*matrixmarket(.*)", line.lower())):
+            banner = _banner(found[1].decode("latin-1").split())
+        elif banner and line and line[:1] not in b"%#":
+            return banner, SizeLine(number, line.split(maxsplit=3))
+    raise MMFError("the file ends before its size line; it may be truncated")
+
+
+def _banner(words: list[str]) -> Banner:
+    banner = Banner(*[*words, "general", "", "", ""][:4])
+    for word, (name, choices) in zip(banner, CHOICES.items(), strict=True):
+        if word not in choices:
+            raise MMFError(f"the banner's {name} is {word!r}, not one of {', '.join(choices)}")
+    if banner.field == "complex":
+        raise MMFError("the matrix has complex entries; only real numbers are supported")
+    return banner
+
+
+def _shape(banner: Banner, line: SizeLine, *further: str) -> tuple[int, int]:
+    """From a size line that has these further numbers too."""
+    names = [*["rows", "columns"][: banner.dimensions], *further]
+    if len(line.words) != len(names) or not all(word.isdigit() and len(word) < 100 for word in line.words):
+        text = b" ".join(line.words)[:60].decode("latin-1")
+        raise MMFError(f"line {line.number} should be the size line ({', '.join(names)}), but is {text!r}")
+    rows = int(line.words[0])
+    columns = int(line.words[1]) if banner.dimensions == 2 else 1
+    if banner.mirror_sign and rows != columns:
         raise MMFError(
-            f"line {line} should be the size line ({expected}), but is {b' '.join(sizes)[:60].decode('latin-1')!r}"
+            f"the banner says {banner.symmetry}, but the size line says {rows} × {columns}, which is not square"
         )
-    rows, columns = [*map(int, sizes[:dimensions]), 1][:2]
-    sign = {"general": 0, "skew-symmetric": -1}.get(symmetry, 1)
-    if sign and rows != columns:
-        raise MMFError(f"the banner says {symmetry}, but the size line says {rows} × {columns}, which is not square")
-    if coordinate:
-        promised = int(sizes[-1])
-        require_room((rows, columns), promised * (2 if sign else 1))
-    else:
-        promised = rows * (rows + sign) // 2 if sign else rows * columns
-        memory.require(16 * rows * columns, f"a dense {rows:,} × {columns:,} matrix")
-    table = _body(source.stream, line, dimensions * coordinate, int(field != "pattern" or not coordinate))
-    if (found := len(table.reals)) != promised:
+    return rows, columns
+
+
+def _body(stream: IO[bytes], size_line: SizeLine, indices: int, values: int, promised: int) -> Numbers:
+    try:
+        numbers = read_numbers(stream, size_line.number + 1, indices, values)
+    except BadLine as line:
+        expected = [["an index", "two indices"][indices - 1]] if indices else []
+        expected += ["a value"] if values else []
+        advice = comma_advice(line.text)
+        if not advice and len(line.text.split()) < indices + values:
+            advice = "; the file may be truncated"
+        raise MMFError(f"{line.where} should hold {' and '.join(expected)}{advice}") from None
+    if (found := len(numbers.reals)) != promised:
         cause = "the file may be truncated" if found < promised else "the size line may be wrong or missing"
         raise MMFError(f"the size line promises {promised:,} entries, and the file has {found:,}; {cause}")
-    about = {"layout": layout, "field": field, "symmetry": symmetry}
-    if not coordinate:
-        return Contents(_from_columns(table.reals.ravel(), rows, columns, sign), about=about)
-    i, j = table.integers if dimensions == 2 else (table.integers[0], np.ones(promised, np.int32))
-    for indices, size in ((i, rows), (j, columns)):
+    return numbers
+
+
+def _array(stream: IO[bytes], banner: Banner, size_line: SizeLine) -> Floats:
+    """The values go column by column, and in a symmetric matrix only down from the diagonal."""
+    rows, columns = _shape(banner, size_line)
+    sign = banner.mirror_sign
+    memory.require(2 * 8 * rows * columns, f"a dense {rows:,} × {columns:,} matrix")
+    values = _body(stream, size_line, 0, 1, rows * (rows + sign) // 2 if sign else rows * columns).reals.ravel()
+    if not sign:
+        return values.reshape(columns, rows).T
+    a = np.zeros((rows, rows))
+    at = 0
+    for j in range(rows):
+        first = j + 1 if sign < 0 else j
+        column = values[at : at + rows - first]
+        a[first:, j] = column
+        a[j, first:] = sign * column
+        at += len(column)
+    return a
+
+
+def _coordinates(stream: IO[bytes], banner: Banner, size_line: SizeLine) -> sp.csr_array:
+    shape = _shape(banner, size_line, "entries")
+    promised = int(size_line.words[-1])
+    require_sparse_fits(shape, 2 * promised if banner.mirror_sign else promised)
+    is_pattern = banner.field == "pattern"
+    numbers = _body(stream, size_line, banner.dimensions, 0 if is_pattern else 1, promised)
+    i = numbers.integers[0]
+    j = numbers.integers[1] if banner.dimensions == 2 else np.ones(promised, np.int32)
+    for indices, size in zip((i, j), shape, strict=True):
         if promised and not 1 <= indices.min() <= indices.max() <= size:
             at = np.argmax((indices < 1) | (indices > size))
             raise MMFError(f"entry {at + 1:,} has the index {indices[at]}; indices run from 1 to {size:,}")
         indices -= 1
-    values = np.ones(promised, np.bool_) if field == "pattern" else table.reals.ravel()
-    return Contents(_from_entries(i, j, values, (rows, columns), sign), about=about)
-
-
-def _header(source: Source) -> tuple[list[str], list[bytes], int]:
-    """The banner's four words, the size line's words, and its number. The stream is left after it."""
-    end, stream, number = source.size, source.rewound(), 0
-    words: list[str] = []
-    while stream.tell() < end:
-        line, number = rest_of_line(stream).removeprefix(b"\xef\xbb\xbf").strip(), number + 1
-        if not words and (banner := re.match(rb"%+\s*matrixmarket(.*)", line.lower())):
-            words = [*banner[1].decode("latin-1").split(), "general"][:4]
-            for word, (name, choices) in zip([*words, "", "", ""], BANNER.items(), strict=False):
-                if word not in choices:
-                    raise MMFError(f"the banner's {name} is {word!r}, not one of {', '.join(choices)}")
-            if words[2] == "complex":
-                raise MMFError("the matrix has complex entries; only real numbers are supported")
-        elif line and line[:1] not in b"%#":
-            return words, line.split(maxsplit=3), number
-    raise MMFError("the file ends before its size line; it may be truncated")
-
-
-def _body(stream: IO[bytes], size_line: int, integers: int, reals: int) -> Table:
-    try:
-        return read_numbers(stream, size_line + 1, integers, reals)
-    except BadLine as line:
-        expected = (
-            " and ".join([["", "an index", "two indices"][integers], "a value" * reals]).strip().removeprefix("and ")
-        )
-        short = "; the file may be truncated" * (len(line.text.split()) < integers + reals)
-        advice = comma_advice(line.text) or short
-        raise MMFError(f"{line.where} should hold {expected.removesuffix(' and')}{advice}") from None
-
-
-def _from_columns(values: Floats, rows: int, columns: int, sign: int) -> Floats:
-    if not sign:
-        return values.reshape(columns, rows).T
-    a, at = np.zeros((rows, rows)), 0
-    for j in range(rows):
-        first = j + (sign < 0)
-        a[first:, j] = column = values[at : at + rows - first]
-        a[j, first:] = sign * column
-        at += rows - first
-    return a
-
-
-def _from_entries(i: Ints, j: Ints, values: NDArray[Any], shape: tuple[int, int], sign: int) -> sp.csr_array:
-    """Repeated entries add up, as in assembling a system; in a pattern, where values are bool, they do not."""
+    # Repeated entries add up, as in assembling a system; in a pattern, where values are bool, they do not.
+    values: NDArray[Any] = np.ones(promised, np.bool_) if is_pattern else numbers.reals.ravel()
     listed = sp.csr_array((values, (i, j)), shape).astype(np.float64, copy=False)
-    if not sign:
-        return listed
-    diagonal = listed.diagonal()
-    if sign < 0 and diagonal.any():
+    return _mirrored(listed, i, j, banner.mirror_sign) if banner.mirror_sign else listed
+
+
+def _mirrored(listed: sp.csr_array, i: Ints, j: Ints, sign: int) -> sp.csr_array:
+    if sign < 0 and listed.diagonal().any():
         raise MMFError("the banner says skew-symmetric, but the diagonal is not zero")
     mirror = sp.csr_array(listed.T)
     mirror.data *= sign
-    mirror.data[mirror.indices == np.repeat(np.arange(shape[0], dtype=np.int32), np.diff(mirror.indptr))] = 0
+    mirror.data[mirror.indices == np.repeat(np.arange(listed.shape[0], dtype=np.int32), np.diff(mirror.indptr))] = 0
     if (i > j).any() and (i < j).any():  # an entry that both triangles list counts once
         mirror.eliminate_zeros()
         repeated = sp.csr_array(mirror.multiply(listed != 0))
@@ -126,31 +172,34 @@ def _from_entries(i: Ints, j: Ints, values: NDArray[Any], shape: tuple[int, int]
     return sp.csr_array(listed + mirror)
 
 
-def _written_body(matrix: Any) -> bytes:
+def write_array(stream: IO[bytes], shape: tuple[int, int], columns: Iterable[Floats], nodes: Ids | None) -> None:
+    """A dense matrix, from blocks whose rows are its columns."""
+    _write_header(stream, "array", shape, nodes)
+    for block in columns:
+        stream.write(_written_body(block.reshape(-1, 1)))
+
+
+def write_coordinates(stream: IO[bytes], array: sp.csr_array, nodes: Ids | None) -> None:
+    _write_header(stream, "coordinate", (*array.shape, array.nnz), nodes)
+    entries = array.tocoo()
+    for strip in strips(entries.nnz, WRITTEN_ENTRIES):
+        part = sp.coo_array((entries.data[strip], (entries.row[strip], entries.col[strip])), array.shape)
+        stream.write(_written_body(part))
+
+
+def _write_header(stream: IO[bytes], layout: str, sizes: tuple[int, ...], nodes: Ids | None) -> None:
+    lines = [f"%%MatrixMarket matrix {layout} real general"]
+    if nodes is not None:
+        lines += [
+            f"% row {row} is node {' '.join(str(node).splitlines())}" for row, node in enumerate(nodes.tolist(), 1)
+        ]
+    lines.append(" ".join(map(str, sizes)))
+    stream.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def _written_body(array: NDArray[Any] | sp.coo_array) -> bytes:
     from scipy.io import mmwrite
 
     buffer = io.BytesIO()
-    mmwrite(buffer, matrix, field="real", symmetry="general")
+    mmwrite(buffer, array, field="real", symmetry="general")
     return buffer.getvalue().split(b"\n", 3)[3]  # past the banner, an empty comment and the size line
-
-
-def write_matrix_market(
-    stream: IO[bytes], matrix: sp.csr_array | tuple[tuple[int, ...], Iterable[Floats]], comments: Iterable[str]
-) -> None:
-    """A dense matrix comes as its shape and as blocks whose rows are its columns."""
-    rows, columns = (*matrix[0], 1)[:2] if isinstance(matrix, tuple) else matrix.shape
-    layout, count = ("array", "") if isinstance(matrix, tuple) else ("coordinate", f" {matrix.nnz}")
-    lines = [
-        f"%%MatrixMarket matrix {layout} real general",
-        *(f"% {line}" for line in comments),
-        f"{rows} {columns}{count}",
-    ]
-    stream.write("".join(f"{line}\n" for line in lines).encode())
-    if isinstance(matrix, tuple):
-        for block in matrix[1]:
-            stream.write(_written_body(block.reshape(-1, 1)))
-        return
-    entries = sp.coo_array(matrix)
-    for strip in strips(entries.nnz, 2**21):
-        data, *coordinates = (array[strip] for array in (entries.data, *entries.coords))
-        stream.write(_written_body(sp.coo_array((data, tuple(coordinates)), matrix.shape)))

@@ -1,76 +1,125 @@
 """NumPy's NPY and NPZ, SciPy's sparse NPZ among them. Nothing is ever unpickled."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from math import prod
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.lib import format as npy
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mmfcli.errors import MMFError
-from mmfcli.formats.contents import Contents, Entry, choose
-from mmfcli.formats.on_disk import DiskMatrix, flat_reader
-from mmfcli.formats.source import Source
-from mmfcli.matrices.validation import require_room
+from mmfcli.formats.datasets import Dataset, choose, matrix_or_column
+from mmfcli.formats.flat_array import flat_reader
+from mmfcli.formats.source import Source, decoding
+from mmfcli.matrices.matrix import Matrix
+from mmfcli.matrices.on_disk import DiskMatrix
+from mmfcli.matrices.validation import require_sparse_fits
 from mmfcli.runtime import memory
 
 PICKLED = "it holds pickled Python objects, which are never loaded; save sparse matrices with scipy.sparse.save_npz"
 
 
-def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    return (npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0)(stream)
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    by_column: bool
+    dtype: np.dtype[Any]
+
+    @property
+    def bytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
 
 
-def read_npy(source: Source) -> Contents:
+@decoding()
+def _header(stream: IO[bytes]) -> Header:
+    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    return Header(*read(stream))
+
+
+def read_npy(source: Source) -> Matrix:
     shape, by_column, dtype = _header(source.rewound())
     if dtype.hasobject:
         raise MMFError(PICKLED)
-    shape = shape[::-1] if by_column else shape
-    read = flat_reader(source, source.stream.tell(), shape, dtype)
-    return Contents(DiskMatrix(source, shape, dtype, by_column and len(shape) == 2, read), flat=len(shape) == 1)
+    stored_shape = shape[::-1] if by_column else shape
+    read = flat_reader(source, source.stream.tell(), stored_shape, dtype)
+    return DiskMatrix(stored_shape, dtype, read, transposed=by_column and len(shape) == 2)
 
 
-def read_npz(source: Source, dataset: str | None) -> Contents:
-    archive = zipfile.ZipFile(source.rewound())
-    headers = {name[:-4]: _header(archive.open(name)) for name in archive.namelist() if name.endswith(".npy")}
-    sizes = {name: prod(shape) * dtype.itemsize for name, (shape, _, dtype) in headers.items()}
+class _Archive:
+    def __init__(self, source: Source) -> None:
+        with decoding():
+            self._zip = zipfile.ZipFile(source.rewound())
+            names = [name.removesuffix(".npy") for name in self._zip.namelist() if name.endswith(".npy")]
+            self.headers = {name: _header(self._zip.open(f"{name}.npy")) for name in names}
 
-    def array(name: str) -> NDArray[Any]:
-        if headers[name][2].hasobject:
+    def array(self, name: str) -> NDArray[Any]:
+        if self.headers[name].dtype.hasobject:
             raise MMFError(PICKLED)
-        memory.require(sizes[name], f"the array {name!r}")
-        return npy.read_array(archive.open(f"{name}.npy"), allow_pickle=False)
+        memory.require(self.headers[name].bytes, f"the array {name!r}")
+        with decoding():
+            return npy.read_array(self._zip.open(f"{name}.npy"), allow_pickle=False)
 
-    if {"format", "shape", "data"} <= headers.keys():
-        require_room(tuple(array("shape").tolist()), prod(headers["data"][0]))
-        memory.require(sum(sizes.values()), "the sparse matrix")
-        return Contents(sp.load_npz(source.rewound()))
-    numeric = {name: header for name, header in headers.items() if header[2].kind in "biufc" or name == dataset}
-    if not any(len(shape) == 2 for shape, _, _ in numeric.values()) and any(h[2].hasobject for h in headers.values()):
-        raise MMFError(PICKLED)
+    def matrix(self, name: str) -> Matrix:
+        return matrix_or_column(self.array(name))
+
+
+def read_npz(source: Source, dataset: str | None) -> Matrix:
+    archive = _Archive(source)
+    headers = archive.headers
     if not headers:
         raise MMFError("this ZIP archive holds no NumPy arrays; unpack it, and name the matrix file inside")
-    return choose({name: Entry(shape, partial(array, name)) for name, (shape, _, _) in numeric.items()}, dataset)
+    if {"format", "shape", "data"} <= headers.keys():
+        return _sparse(source, archive)
+    numeric = {name: header for name, header in headers.items() if header.dtype.kind in "biufc" or name == dataset}
+    has_matrix = any(len(header.shape) == 2 for header in numeric.values())
+    if not has_matrix and any(header.dtype.hasobject for header in headers.values()):
+        raise MMFError(PICKLED)
+    return choose(
+        {name: Dataset(header.shape, partial(archive.matrix, name)) for name, header in numeric.items()}, dataset
+    )
 
 
-def write_npy(stream: IO[bytes], shape: tuple[int, ...], blocks: Iterable[NDArray[Any]]) -> None:
+def _sparse(source: Source, archive: _Archive) -> Matrix:
+    shape = archive.array("shape")
+    if shape.dtype.kind not in "iu" or shape.shape not in ((1,), (2,)):
+        raise MMFError("its `shape` is not that of a sparse matrix")
+    require_sparse_fits(tuple(shape.tolist()), prod(archive.headers["data"].shape))
+    memory.require(sum(header.bytes for header in archive.headers.values()), "the sparse matrix")
+    with decoding():
+        array = sp.load_npz(source.rewound())
+    return matrix_or_column(array)
+
+
+def write_npy(stream: IO[bytes], shape: tuple[int, ...], strips: Iterable[NDArray[Any]]) -> None:
     npy.write_array_header_1_0(stream, {"descr": "<f8", "fortran_order": False, "shape": shape})
-    for block in blocks:
-        stream.write(np.ascontiguousarray(block, "<f8").data)
+    for strip in strips:
+        stream.write(np.ascontiguousarray(strip, "<f8").data)
 
 
-def write_npz(
-    stream: IO[bytes], arrays: dict[str, Any], dense: tuple[tuple[int, ...], Iterable[NDArray[Any]]] | None
+def write_dense_npz(
+    stream: IO[bytes], shape: tuple[int, ...], strips: Iterable[NDArray[Any]], others: Mapping[str, ArrayLike]
 ) -> None:
-    """Uncompressed, for speed, and with no time stamps."""
     with zipfile.ZipFile(stream, "w") as archive:
-        if dense:
-            with archive.open(zipfile.ZipInfo("matrix.npy"), "w", force_zip64=True) as member:
-                write_npy(member, *dense)
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                npy.write_array(member, np.asarray(array), allow_pickle=False)
+        with _member(archive, "matrix") as member:
+            write_npy(member, shape, strips)
+        _add(archive, others)
+
+
+def write_sparse_npz(stream: IO[bytes], array: sp.csr_array, others: Mapping[str, ArrayLike]) -> None:
+    with zipfile.ZipFile(stream, "w") as archive:
+        _add(archive, {name: getattr(array, name) for name in ("data", "indices", "indptr", "shape", "format")})
+        _add(archive, others)
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """Uncompressed, for speed, and with no time stamp."""
+    return archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True)
+
+
+def _add(archive: zipfile.ZipFile, arrays: Mapping[str, ArrayLike]) -> None:
+    for name, array in arrays.items():
+        with _member(archive, name) as member:
+            npy.write_array(member, np.asarray(array), allow_pickle=False)

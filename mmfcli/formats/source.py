@@ -5,7 +5,6 @@ import gzip
 import lzma
 import os
 import re
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,9 +12,10 @@ from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-from mmfcli.errors import MMFError, OptionError
-from mmfcli.files.atomic import STANDARD
+from mmfcli.errors import MMFError, OptionError, naming
 
+# The name that stands for standard input or output.
+STANDARD = "-"
 UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY": bz2.open,
@@ -30,17 +30,18 @@ SIGNATURES = {
 }
 # This many bytes tell a file's format.
 HEAD = 4096
+# A copy of an input is made this many bytes at a time, and stays in memory up to the second figure.
+CHUNK = 2**20
 IN_MEMORY = 256 * 2**20
 
 
 @dataclass
 class Source:
-    """A seekable input. `path` is set if the bytes are those of a plain file."""
+    """A seekable input."""
 
     name: str
     stream: IO[bytes]
-    path: str | None
-    format: str = ""
+    format: str
 
     def rewound(self) -> IO[bytes]:
         self.stream.seek(0)
@@ -50,59 +51,69 @@ class Source:
     def size(self) -> int:
         return self.stream.seek(0, os.SEEK_END)
 
-    @contextmanager
-    def explaining(self, damaged: bool = True) -> Iterator[None]:
-        """Name the file in errors. Libraries raise all kinds for a damaged one, so `damaged` catches all."""
-        try:
-            yield
-        except (OptionError, MemoryError):
-            raise
-        except MMFError as error:
-            if str(error).startswith(f"{self.name}: "):
-                raise
-            raise MMFError(f"{self.name}: {error}") from error
-        except Exception as error:
-            if not damaged:
-                raise
-            raise MMFError(f"{self.name}: the file is damaged or truncated ({error})") from error
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Around a library's reading of a file, and nothing else: libraries raise all kinds of errors for a damaged one."""
+    try:
+        yield
+    except (MMFError, MemoryError):
+        raise
+    except Exception as error:
+        raise MMFError(f"the file is damaged or truncated ({error})") from error
 
 
 @contextmanager
-def opened(name: str | os.PathLike[str]) -> Iterator[Source]:
+def opened(path: str | os.PathLike[str]) -> Iterator[Source]:
     """Pipes and compressed files are copied out first, because most formats need to seek."""
-    name = os.fspath(name)
+    path = os.fspath(path)
+    name = "standard input" if path == STANDARD else path
     with ExitStack() as stack:
-
-        def copied(stream: IO[bytes], unpacked: bool = False) -> IO[bytes]:
+        stream = _standard_input() if path == STANDARD else stack.enter_context(_file(path))
+        with naming(name):
             head = stream.read(HEAD)
-            if unpacked or not _unpacker(head):
-                _format(head)  # refuses what is of no known format, before any more of it is copied
-            spool = stack.enter_context(SpooledTemporaryFile(IN_MEMORY))
-            try:
-                spool.write(head)
-                shutil.copyfileobj(stream, spool, 2**20)
-            except OSError as error:
-                if error.errno is None:
-                    raise
-                raise MMFError(f"cannot copy it to the temporary folder (TMPDIR): {error.strerror}") from error
-            return spool
+            unpack = _unpacker(head)
+            if not unpack:
+                kind = _format(head)  # before any more of an unknown format is copied
+            if path == STANDARD or not os.path.isfile(path):
+                stream = stack.enter_context(_copied(head, stream))
+            if unpack:
+                stream.seek(0)
+                with decoding():
+                    unpacked = unpack(stream)
+                    head = unpacked.read(HEAD)
+                kind = _format(head)
+                stream = stack.enter_context(_copied(head, unpacked))
+        yield Source(name, stream, kind)
 
-        if name == STANDARD and sys.stdin is None:
-            raise MMFError("standard input is closed; name a file, or pipe one in")
-        if name == STANDARD and sys.stdin.isatty():
-            raise OptionError("standard input is a terminal; name a file, or pipe one in")
-        try:
-            stream = sys.stdin.buffer if name == STANDARD else stack.enter_context(open(name, "rb"))
-        except OSError as error:
-            raise MMFError(f"cannot read {name}: {error.strerror}") from error
-        source = Source("standard input" if name == STANDARD else name, stream, name)
-        with source.explaining():
-            if name == STANDARD or not os.path.isfile(name):
-                source.stream, source.path = copied(stream), None
-            if unpack := _unpacker(source.rewound().read(HEAD)):
-                source.stream, source.path = copied(unpack(source.rewound()), unpacked=True), None
-            source.format = _format(source.rewound().read(HEAD))
-        yield source
+
+def _standard_input() -> IO[bytes]:
+    if sys.stdin is None:
+        raise MMFError("standard input is closed; name a file, or pipe one in")
+    if sys.stdin.isatty():
+        raise OptionError("standard input is a terminal; name a file, or pipe one in")
+    return sys.stdin.buffer
+
+
+def _file(path: str) -> IO[bytes]:
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        raise MMFError(f"cannot read {path}: {error.strerror}") from error
+
+
+@contextmanager
+def _copied(head: bytes, rest: IO[bytes]) -> Iterator[IO[bytes]]:
+    with SpooledTemporaryFile(IN_MEMORY) as spool:
+        chunk = head
+        while chunk:
+            try:
+                spool.write(chunk)
+            except OSError as error:
+                raise MMFError(f"cannot copy it to the temporary folder (TMPDIR): {error.strerror}") from error
+            with decoding():
+                chunk = rest.read(CHUNK)
+        yield spool
 
 
 def _unpacker(head: bytes) -> Callable[[Any], Any] | None:

@@ -1,98 +1,160 @@
 """MMF against low-rank approximations, at equal rank and at equal bytes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.errors import MMFError, OptionError
-from mmfcli.lowrank.measurement import ErrorMeter, Result
-from mmfcli.matrices.in_memory import Intake, take_in
-from mmfcli.options import whole
+from mmfcli.errors import MMFError, OptionError, option
+from mmfcli.lowrank.contenders import Contenders, Result
+from mmfcli.lowrank.leverage import chosen_rank, of_scores
+from mmfcli.lowrank.measurement import ErrorMeter
+from mmfcli.lowrank.svd import numerical_rank, squared_rows
+from mmfcli.matrices.conversion import MatrixLike, symmetric
+from mmfcli.matrices.in_memory import InMemory
+from mmfcli.options import integer
 from mmfcli.runtime import memory
+from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import workers
 
+# Those of these ranks that are at most half of the rows; on a smaller matrix, these shares of the rows.
 DEFAULT_RANKS = (25, 50, 100)
-# Errors that differ by less than this factor, or are both rounding, are a tie.
-TIE, ROUNDING = 1.05, 1e-11
+SMALL_RANK_SHARES = (1 / 8, 1 / 4)
+# Errors that differ by less than this factor are a tie. So are those below the second figure, or below the
+# third times the input's precision, which are rounding.
+TIE = 1.05
+ROUNDING = 1e-11
+ROUNDED_ERROR = 16
+RESULTS_PER_RANK = 8
+# The singular vectors take as many bytes as this many Nyström factors.
+WORKING_FACTORS = 8
+
+
+@dataclass(frozen=True)
+class RankCoherence:
+    rank: int
+    gamma: float
+    mu0: float
+    ill_defined: bool
+    estimated: bool
 
 
 @dataclass(frozen=True)
 class Comparison:
     results: list[Result]
-    left_out: dict[str, str]
-    coherence: list[dict[str, Any]]  # at each rank
+    left_out: dict[str, str]  # why a method has no result
+    coherence: list[RankCoherence]
     winner: str  # at equal bytes: "mmf", "nystrom", "mixed" or "tie"
     winner_at_equal_rank: str
     verdict: str
 
 
+class Duel(NamedTuple):
+    winner: str
+    words: str
+
+
 def compare_nystrom(
-    a: Any,
+    a: MatrixLike,
     ranks: Sequence[int] | None = None,
     *,
     trials: int = 5,
     order: int | None = None,
+    symmetrize: bool = False,
     seed: int = 0,
-    progress: Callable[[str, float], None] | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Approximate a symmetric matrix by MMF, Nyström and column sampling at each rank, and judge the errors.
 
     `mmf` has a core of the rank's size; `mmf-equal-bytes` may take the 8nr bytes of a Nyström factor.
+
+    Args:
+        a: the matrix, in any form that `as_matrix` takes.
+        ranks: by default 25, 50 and 100, up to half of the rows.
+        trials: the runs of each random method.
+        order: the most rows in one of MMF's rotations; by default as in `factorize`.
+        symmetrize: average A with its transpose, or mirror a lone triangle, instead of refusing it.
+        seed: for the random choices.
+        threads: by default all cores.
+        progress: called with what is being done and the share of it that is finished.
     """
-    with workers(None):
-        intake = a if isinstance(a, Intake) else take_in(a)
-        n, tell = intake.n, progress or (lambda stage, share: None)
-        fitting = [rank for rank in DEFAULT_RANKS if 2 * rank <= n] or [max(1, n // 8), max(1, n // 4)]
-        ranks = sorted(
-            {whole("each of --ranks", rank, 1) or 1 for rank in (fitting if ranks is None or not len(ranks) else ranks)}
-        )
-        if ranks[-1] > n:
-            raise OptionError(f"--ranks can be at most {n:,}, the number of rows")
-        if intake.energy == 0:
+    trials = integer("trials", trials, 1)
+    rng = np.random.default_rng(integer("seed", seed, 0))
+    tell = progress or silent
+    with workers(threads):
+        matrix = _bare(symmetric(a, symmetrize))
+        ranks = _checked_ranks(ranks, matrix.n)
+        if matrix.squared_norm == 0:
             raise MMFError("the matrix is zero, so every method is exact")
-        trials = whole("--trials", trials, 1) or 1
-        memory.require(8 * n * ranks[-1] * (8 + 2 * trials * intake.dense), "the comparison", "lower --ranks")
+        factors = WORKING_FACTORS if matrix.is_sparse else WORKING_FACTORS + 2 * trials
+        memory.require(8 * matrix.n * ranks[-1] * factors, "the comparison", f"lower {option('ranks')}")
         tell("Finding the leading singular vectors", 0)
-        referee = ErrorMeter(intake, ranks[-1], np.random.default_rng(whole("--seed", seed, 0)))
+        contenders = Contenders(matrix, ranks[-1], rng)
         results = []
         for number, rank in enumerate(ranks):
-            for done, result in enumerate(referee.results_at(rank, trials, order), 1):
+            for done, result in enumerate(contenders.results_at(rank, trials, order), 1):
                 results.append(result)
-                tell("Comparing", (sum(ranks[:number]) + rank * done / 8) / sum(ranks))
-    return Comparison(
-        results, referee.left_out, [referee.coherence(rank) for rank in ranks], *_judged(results, intake.precision)
+                tell("Comparing", (sum(ranks[:number]) + rank * done / RESULTS_PER_RANK) / sum(ranks))
+    floor = max(ROUNDING, ROUNDED_ERROR * matrix.precision)
+    by_bytes = duel(results, "mmf-equal-bytes", floor)
+    by_rank = duel(results, "mmf", floor)
+    verdict = f"At equal bytes {by_bytes.words}. At equal rank {by_rank.words}."
+    if any(row.method == "mmf-equal-bytes" and row.relative_error == 0 for row in results):
+        verdict += " The matrix itself can be stored exactly in the bytes of a Nyström factor."
+    coherences = [_coherence_at(rank, contenders.meter) for rank in ranks]
+    return Comparison(results, contenders.left_out, coherences, by_bytes.winner, by_rank.winner, verdict)
+
+
+def _bare(matrix: InMemory) -> InMemory:
+    """As its own unit, and without the ids and the notes that a factor file would be charged for."""
+    bare = matrix.with_values(matrix.values, 0, matrix.scan)
+    bare.nodes = None
+    bare.read_with = {}
+    return bare
+
+
+def _checked_ranks(ranks: Sequence[int] | None, n: int) -> list[int]:
+    if ranks is None or not len(ranks):
+        ranks = [rank for rank in DEFAULT_RANKS if 2 * rank <= n]
+        ranks = ranks or [max(1, int(share * n)) for share in SMALL_RANK_SHARES]
+    rising = sorted({integer("ranks", rank, 1) for rank in ranks})
+    if rising[-1] > n:
+        raise OptionError(f"{option('ranks')} can be at most {n:,}, the number of rows")
+    return rising
+
+
+def _coherence_at(rank: int, meter: ErrorMeter) -> RankCoherence:
+    matrix = meter.matrix
+    values = meter.top.values[: numerical_rank(meter.top.values, matrix.n, matrix.precision)]
+    chosen = chosen_rank(values, matrix.squared_norm, rank)
+    leverage = squared_rows(meter.top.left[:, : chosen.rank])
+    found = of_scores(leverage, values, chosen, matrix.squared_norm, matrix.n, "checked")
+    return RankCoherence(rank, found.gamma, found.mu0, found.ill_defined, estimated=not meter.converged)
+
+
+def duel(results: list[Result], method: str, floor: float) -> Duel:
+    """One of MMF's methods against the best Nyström at each rank. Errors below `floor` count as that."""
+    ours = {row.rank: row.relative_error for row in results if row.method == method}
+    if not ours:
+        return Duel("nystrom", "Nyström wins, because MMF does not fit in so little")
+    rivals = [row for row in results if row.method.startswith("nystrom")]
+    best = {rank: min((row for row in rivals if row.rank == rank), key=lambda row: row.relative_error) for rank in ours}
+    ratios = {rank: max(error, floor) / max(best[rank].relative_error, floor) for rank, error in ours.items()}
+    won = [rank for rank, ratio in ratios.items() if ratio < 1 / TIE]
+    lost = [rank for rank, ratio in ratios.items() if ratio > TIE]
+    if won and lost:
+        return Duel(
+            "mixed", f"MMF wins at rank {', '.join(map(str, won))} and Nyström at rank {', '.join(map(str, lost))}"
+        )
+    quoted = max(won or lost or ours)
+    rival = best[quoted]
+    figures = (
+        f"at rank {quoted}, errors of {ours[quoted]:.3g} for MMF and {rival.relative_error:.3g} for {rival.method}"
     )
-
-
-def _judged(results: list[Result], precision: float) -> tuple[str, str, str]:
-    """The winner at equal bytes, the winner at equal rank, and both in words."""
-    floor = max(ROUNDING, 16 * precision)
-
-    def duel(method: str) -> tuple[str, str]:
-        ours = {row.rank: row for row in results if row.method == method}
-        if not ours:
-            return "nystrom", "Nyström wins, because MMF does not fit in so little"
-        rivals = [row for row in results if row.method.startswith("nystrom")]
-        best = {
-            rank: min((row for row in rivals if row.rank == rank), key=lambda row: row.relative_error) for rank in ours
-        }
-        ratios = {rank: max(ours[rank].relative_error, floor) / max(best[rank].relative_error, floor) for rank in ours}
-        won, lost = ([rank for rank, ratio in ratios.items() if ratio**sign > TIE] for sign in (-1, 1))
-        last = max(won or lost or ours)
-        mine, rival = ours[last].relative_error, best[last]
-        figures = f"at rank {last}, errors of {mine:.3g} for MMF and {rival.relative_error:.3g} for {rival.method}"
-        if won and lost:
-            return (
-                "mixed",
-                f"MMF wins at rank {', '.join(map(str, won))} and Nyström at rank {', '.join(map(str, lost))}",
-            )
-        if lost:
-            return "nystrom", f"Nyström wins ({figures})"
-        return ("mmf", f"MMF wins ({figures})") if won else ("tie", f"MMF and Nyström tie ({figures})")
-
-    (by_bytes, first), (by_rank, second) = duel("mmf-equal-bytes"), duel("mmf")
-    whole_matrix = any(row.method == "mmf-equal-bytes" and row.relative_error == 0 for row in results)
-    note = " The matrix itself can be stored exactly in the room of a Nyström factor." * whole_matrix
-    return by_bytes, by_rank, f"At equal bytes {first}. At equal rank {second}.{note}"
+    if lost:
+        return Duel("nystrom", f"Nyström wins ({figures})")
+    if won:
+        return Duel("mmf", f"MMF wins ({figures})")
+    return Duel("tie", f"MMF and Nyström tie ({figures})")

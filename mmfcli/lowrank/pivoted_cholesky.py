@@ -1,88 +1,141 @@
-"""The leading eigenvectors of a kernel that is too large for passes over it, by randomly pivoted Cholesky.
+"""Randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber 2022), and the coherence of a large kernel from it.
 
 `K = L Lᵀ + R`, and R is semidefinite. Its diagonal is known for every row, and pivots are drawn in
 proportion to it, so a direction that weighs much in R cannot hide, as it can from a uniform sample.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from mmfcli.matrices.block_access import Operand, require_finite_sample
-from mmfcli.matrices.validation import safe_exponent
+from mmfcli.lowrank.leverage import Coherence, chosen_rank, of_scores
+from mmfcli.lowrank.svd import row_blocks, squared_rows
+from mmfcli.matrices.matrix import Matrix
+from mmfcli.matrices.validation import require_finite_sample, safe_exponent, scaled
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats
+from mmfcli.runtime.progress import Progress
 
-# Each round draws as many pivots as all before it, from the first figure up to the second in all.
+# A residual below this many times the precision of its row's diagonal entry is rounding. For coherence, which needs
+# only the leading directions, it is below the second share of that entry.
+ROUNDED_RESIDUAL = 4
+NEGLIGIBLE = 1e-12
+# The figures from here on are measured by the benchmark `coherence`.
+# Each round draws as many pivots as all before it, from the first figure up to the second in all. They are drawn
+# the third figure at a time, which keeps them close to the residual as it falls.
 FIRST_DRAWS = 32
 MOST_DRAWS = 2048
-# Columns are computed this many at a time, which keeps the draws close to the residual as it falls.
 BATCH = 128
-# A residual below this share of a row's own diagonal entry is rounding.
-ROUNDING = 1e-12
+# A direction of weight λ escapes d draws from a residual of trace t with probability exp(−dλ/t).
+UNLIKELY_TO_HIDE = 10
+# From one round to the next, no score of a settled result moves by more than this share of γ.
+STEADY_SCORES = 0.02
+# If the rank holds less than this energy after this many draws, the kernel is too far from low rank to settle.
+HOPELESS_ENERGY = 0.5
+HOPELESS_DRAWS = 512
 
 
-@dataclass(frozen=True)
 class PartialCholesky:
-    """`L Lᵀ` after a round. Its eigenvectors are `rows.T @ turn`, and its eigenvalues `values`, falling."""
+    """`rows` is Lᵀ, for K divided by `2^exponent`. A residual below `rounding` times its row's diagonal is none."""
 
-    rows: Floats  # of Lᵀ
-    turn: Floats
-    values: Floats
-    energy: float  # an estimate of ‖K‖², in the unit of `values`
-    trace_left: float  # of R
-    draws: int
+    def __init__(self, kernel: Matrix, rounding: float, capacity: int) -> None:
+        diagonal = np.maximum(kernel.diagonal(), 0)
+        require_finite_sample(diagonal)
+        self.kernel = kernel
+        self.rounding = rounding
+        self.exponent = safe_exponent(diagonal)
+        self.diagonal = np.ldexp(diagonal, -self.exponent)
+        self.left = self.diagonal.copy()  # R's diagonal
+        self._rows = np.empty((capacity, kernel.n))
+        self._count = 0
+
+    @property
+    def rows(self) -> Floats:
+        return self._rows[: self._count]
+
+    def reserve(self, count: int) -> None:
+        """Make way for this many more rows."""
+        rows = np.empty((self._count + count, self.kernel.n))
+        rows[: self._count] = self.rows
+        self._rows = rows
+
+    def extend(self, draws: int, rng: np.random.Generator) -> float:
+        """Add the columns of so many draws. Returns their estimate of `‖K‖² − ‖L Lᵀ‖²` for L as it was."""
+        cumulative = np.cumsum(self.left)
+        drawn = np.searchsorted(cumulative, rng.random(draws) * cumulative[-1], side="right")
+        pivots, repeats = np.unique(drawn, return_counts=True)
+        residual = scaled(self.kernel.rows(pivots), -self.exponent)
+        approximated = self.rows[:, pivots].T @ self.rows
+        missed = (squared_rows(residual) - squared_rows(approximated)) * cumulative[-1] / self.left[pivots]
+        residual -= approximated
+
+        scale = self.diagonal[pivots] ** -0.5
+        values, vectors = np.linalg.eigh(residual[:, pivots] * scale * scale[:, None])
+        kept = values > self.rounding / 2
+        fresh = (vectors[:, kept] / np.sqrt(values[kept])).T * scale @ residual
+        self._rows[self._count : self._count + len(fresh)] = fresh
+        self._count += len(fresh)
+        self.left -= squared_rows(fresh.T)
+        self.left[pivots] = 0
+        self.left[self.left <= self.rounding * self.diagonal] = 0
+        return float(missed @ repeats) / draws
 
 
-def growing_factors(kernel: Operand, diagonal: Floats, rng: np.random.Generator) -> Iterator[PartialCholesky]:
-    """Ever better factors, until R is rounding, the draws run out or no more would fit in memory."""
-    n = len(diagonal)
-    require_finite_sample(diagonal)
-    exponent = safe_exponent(diagonal)
-    diagonal = np.ldexp(diagonal, -exponent)
-    left = diagonal.copy()
-    rows = np.empty((0, n))
+def cholesky_factor(kernel: Matrix, rank: int, rng: np.random.Generator) -> Floats:
+    """L, of at most `rank` columns, with one pivot drawn at a time."""
+    factor = PartialCholesky(kernel, ROUNDED_RESIDUAL * kernel.precision, rank)
+    for _ in range(rank):
+        if factor.left.any():
+            factor.extend(1, rng)
+    return factor.rows.T * 2.0 ** (factor.exponent / 2)
+
+
+def pivoted(kernel: Matrix, rank: int | None, rng: np.random.Generator, progress: Progress) -> Coherence:
+    """Draw pivots until the scores stop moving, and no leading direction can still be hidden."""
+    factor = PartialCholesky(kernel, NEGLIGIBLE, 0)
     draws = 0
-    while draws < MOST_DRAWS and left.any():
+    before = None
+    while True:
         wanted = max(FIRST_DRAWS, draws)
-        if draws and not memory.fits(8 * n * (len(rows) + wanted + 2 * BATCH)):
-            return
-        count = len(rows)
-        rows = np.concatenate([rows, np.empty((wanted, n))]) if count else np.empty((wanted, n))
-        for _ in range(0, wanted, BATCH):
-            if not left.any():
-                break
-            chances = left / left.sum()
-            drawn = rng.choice(n, min(BATCH, wanted), p=chances)
-            pivots, repeats = np.unique(drawn, return_counts=True)
-            known = rows[:count]
-            residual = np.ldexp(kernel.columns(pivots).T, -exponent)
-            whole = np.einsum("ij,ij->i", residual, residual)
-            approximated = known[:, pivots].T @ known
-            missed = whole - np.einsum("ij,ij->i", approximated, approximated)
-            energy_missed = missed @ (repeats / chances[pivots]) / len(drawn)
-            residual -= approximated
-            known_before = count
-            fresh = _whitening(residual[:, pivots], diagonal[pivots]) @ residual
-            rows[count : count + len(fresh)] = fresh
-            count += len(fresh)
-            left -= np.einsum("ij,ij->j", fresh, fresh)
-            left[left <= ROUNDING * diagonal] = 0
         draws += wanted
-        rows = rows[:count]
-        gram = rows @ rows.T
-        values, turn = np.linalg.eigh(gram)
-        kept = np.flatnonzero(values > ROUNDING * values[-1])[::-1]
-        energy = np.square(gram[:known_before, :known_before]).sum() + energy_missed
-        # ‖K‖² − ‖L Lᵀ‖² = 2⟨L Lᵀ, R⟩ + ‖R‖², which R's trace bounds.
-        energy = values @ values + np.clip(energy - values @ values, 0, left.sum() * (2 * values[-1] + left.sum()))
-        yield PartialCholesky(rows, turn[:, kept] / np.sqrt(values[kept]), values[kept], energy, left.sum(), draws)
+        result, least_value = _after_round(factor, wanted, rank, rng)
+        progress("Checking against all of the diagonal", draws / MOST_DRAWS)
+        nothing_hidden = draws * least_value >= UNLIKELY_TO_HIDE * factor.left.sum()
+        if not factor.left.any() or (nothing_hidden and _is_steady(before, result)):
+            return result
+        is_hopeless = draws >= HOPELESS_DRAWS and result.energy < HOPELESS_ENERGY
+        if is_hopeless or draws >= MOST_DRAWS or not memory.fits(8 * kernel.n * (2 * draws + 3 * BATCH)):
+            return replace(result, settled=False)
+        before = result
 
 
-def _whitening(block: Floats, diagonal: Floats) -> Floats:
-    """W with `WᵀW` the pseudo-inverse of a block of R, without the directions that are rounding in K."""
-    scale = diagonal**-0.5
-    values, vectors = np.linalg.eigh(block * scale * scale[:, None])
-    kept = values > ROUNDING / 10
-    return (vectors[:, kept] / np.sqrt(values[kept])).T * scale
+def _after_round(
+    factor: PartialCholesky, draws: int, rank: int | None, rng: np.random.Generator
+) -> tuple[Coherence, float]:
+    """The coherence of `L Lᵀ` after so many more draws, and the least eigenvalue within its rank."""
+    factor.reserve(draws)
+    for _ in range(0, draws, BATCH):
+        if factor.left.any():
+            known = len(factor.rows)
+            missed = factor.extend(min(BATCH, draws), rng)
+    gram = factor.rows @ factor.rows.T
+    values, turn = np.linalg.eigh(gram)
+    kept = np.flatnonzero(values > NEGLIGIBLE * values[-1])[::-1]
+    values, turn = values[kept], turn[:, kept]
+
+    # ‖K‖² − ‖L Lᵀ‖² = 2⟨L Lᵀ, R⟩ + ‖R‖², which R's trace bounds.
+    trace = factor.left.sum()
+    estimate = np.square(gram[:known, :known]).sum() + missed
+    squared_norm = values @ values + np.clip(estimate - values @ values, 0, trace * (2 * values[0] + trace))
+    chosen = chosen_rank(values, squared_norm, rank)
+    to_vectors = turn[:, : chosen.rank] / np.sqrt(values[: chosen.rank])
+    leverage = np.concatenate([squared_rows(block @ to_vectors) for block in row_blocks(factor.rows.T)])
+    result = of_scores(leverage, values, chosen, squared_norm, factor.kernel.n, "checked")
+    return replace(result, passes=1), float(values[chosen.rank - 1])
+
+
+def _is_steady(before: Coherence | None, result: Coherence) -> bool:
+    """Not if the rank takes every direction found, which a gap of 1 shows."""
+    if before is None or before.rank != result.rank or result.gap == 1:
+        return False
+    return bool(abs(before.leverage - result.leverage).max() <= STEADY_SCORES * result.gamma)

@@ -6,17 +6,57 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmfcli.matrices.block_access import Operand
+from mmfcli.matrices.matrix import Matrix
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats, strips
 
 # Singular values below this share of the largest are lost in a Gram matrix's rounding.
 GRAM_REACH = 1e-5
+# The rounding of an SVD, as a share of the largest value for each root of a row.
+SVD_ROUNDING = 2.0**-48
+# A tall matrix is worked on in blocks of this many entries, and at least this many times as tall as wide.
+BLOCK_ENTRIES = 2**20
+LEAST_ASPECT = 4
+# A direction is dropped if its squared length is below the first figure once the known ones are taken out, or
+# below the second when that is done again.
+ONLY_ROUNDING = 1e-12
+STILL_DEPENDENT = 0.01
+# A Lanczos vector this much shorter than the entries before it has found an invariant subspace.
+BREAKDOWN = 1e-10
+
+# The figures from here on trade passes against their width. Benchmark: coherence.
+# Triplets are tracked with this many spares, and one more for so many.
+SPARES = 8
+# The basis restarts from the first figure times the triplets tracked, once it has the second.
+RESTART_FROM = 2
+RESTART_AT = 3
+# For a sparse matrix, a residual below this share of the largest can wait.
+SMALL_RESIDUAL = 1e-4
+# ARPACK's start: its spare triplets, tolerance and restarts, and the random vectors that join it.
+ARPACK_SPARES = 2
+ARPACK_TOL = 1e-4
+ARPACK_RESTARTS = 100
+RANDOM_STARTS = 3
+
+
+@dataclass(frozen=True)
+class Triplets:
+    """`X right = left · values`, and `residuals` are the norms of `Xᵀ left − right · values`."""
+
+    left: Floats
+    values: Floats
+    right: Floats
+    residuals: Floats
 
 
 def row_blocks(tall: Floats) -> list[Floats]:
-    height = max(4 * tall.shape[1], 2**20 // max(1, tall.shape[1]))
+    height = max(LEAST_ASPECT * tall.shape[1], BLOCK_ENTRIES // max(1, tall.shape[1]))
     return [tall[rows] for rows in strips(len(tall), height)]
+
+
+def squared_rows(x: Floats) -> Floats:
+    """Each row's squared norm. Of orthonormal columns, these are the leverage scores."""
+    return np.einsum("ij,ij->i", x, x)
 
 
 def right_singular(tall: Floats, needed: Callable[[Floats], int]) -> tuple[Floats, Floats]:
@@ -32,15 +72,15 @@ def right_singular(tall: Floats, needed: Callable[[Floats], int]) -> tuple[Float
 
 def numerical_rank(values: Floats, rows: int, precision: float) -> int:
     """How many singular values stand above the rounding of the entries and of the arithmetic."""
-    noise = max(2 * precision * float(np.linalg.norm(values)), 2.0**-48 * np.sqrt(rows) * values[0])
+    noise = max(2 * precision * float(np.linalg.norm(values)), SVD_ROUNDING * np.sqrt(rows) * values[0])
     return int(np.count_nonzero(values > noise))
 
 
 def orthonormal(tall: Floats, against: Floats | None = None) -> Floats:
     """A basis for what the columns add to the orthonormal `against`, without those that add only rounding."""
-    for floor in (1e-12, 0.01):
-        lengths = np.sqrt(np.einsum("ij,ij->j", tall, tall))
-        tall = tall[:, lengths > 0] / lengths[lengths > 0] if floor < 0.01 else tall
+    lengths = np.sqrt(squared_rows(tall.T))
+    tall = tall[:, lengths > 0] / lengths[lengths > 0]
+    for floor in (ONLY_ROUNDING, STILL_DEPENDENT):
         if against is not None:
             tall = tall - against @ (against.T @ tall)
         squares, vectors = np.linalg.eigh(tall.T @ tall)
@@ -48,50 +88,47 @@ def orthonormal(tall: Floats, against: Floats | None = None) -> Floats:
     return tall
 
 
-@dataclass(frozen=True)
-class Triplets:
-    """`X right = left · values`, and `residuals` are the norms of `Xᵀ left − right · values`."""
-
-    left: Floats
-    values: Floats
-    right: Floats
-    residuals: Floats
-
-
 def with_spares(count: int) -> int:
     """How many triplets to track, so that the leading `count` converge quickly."""
-    return count + 8 + count // 8
+    return count + SPARES + count // SPARES
 
 
 def improving_triplets(
-    x: Operand, start: Floats, width: Callable[[Floats], int], rng: np.random.Generator
+    x: Matrix, start: Floats, width: Callable[[Floats], int], rng: np.random.Generator
 ) -> Iterator[Triplets]:
-    """Ever better leading singular triplets, by restarted block Lanczos; each costs two passes.
+    """Ever better leading singular triplets in the matrix's unit, by restarted block Lanczos; each costs two passes.
 
     `start` guesses at the right vectors, and `width(values)` says how many to track. Ends when the
     residuals have nothing left to add.
     """
-    basis, images, fresh = np.empty((x.shape[1], 0)), np.empty((x.shape[0], 0)), orthonormal(start)
+    rows, columns = x.shape
+    basis = np.empty((columns, 0))
+    images = np.empty((rows, 0))
+    fresh = orthonormal(start)
     while fresh.shape[1]:
-        memory.require(
-            8 * sum(x.shape) * (basis.shape[1] + 3 * fresh.shape[1]), "the singular vectors", "lower the rank"
-        )
-        basis, images = np.hstack([basis, fresh]), np.hstack([images, x.times(fresh)])
+        vectors = basis.shape[1] + 3 * fresh.shape[1]  # with the new triplets and their residuals
+        memory.require(8 * (rows + columns) * vectors, "the singular vectors", "lower the rank")
+        basis = np.hstack([basis, fresh])
+        images = np.hstack([images, x.times(fresh)])
         values, turn = right_singular(images, width)
-        wanted = min(width(values), min(x.shape))
-        count = min(wanted, numerical_rank(values, max(x.shape), x.precision))
-        left, right = images @ (turn[:, :count] / values[:count]), basis @ turn[:, :count]
-        residual = x.transposed_times(left) - right * values[:count]
-        sizes = np.sqrt(np.einsum("ij,ij->j", residual, residual))
+        wanted = min(width(values), rows, columns)
+        count = min(wanted, numerical_rank(values, max(rows, columns), x.precision))
+        left = images @ (turn[:, :count] / values[:count])
+        right = basis @ turn[:, :count]
+        residuals = x.transposed_times(left) - right * values[:count]
+        sizes = np.sqrt(squared_rows(residuals.T))
         yield Triplets(left, values[:count], right, sizes)
-        residual = residual[:, sizes >= 1e-4 * sizes.max(initial=0)] if x.sparse else residual  # the others can wait
-        if len(values) > 3 * wanted:
-            basis, images = basis @ turn[:, : 2 * wanted], images @ turn[:, : 2 * wanted]
-        extra = rng.standard_normal((x.shape[1], max(0, wanted - len(values))))
-        fresh = orthonormal(np.hstack([residual, extra]), basis)
+
+        if x.is_sparse:
+            residuals = residuals[:, sizes >= SMALL_RESIDUAL * sizes.max(initial=0)]
+        if len(values) > RESTART_AT * wanted:
+            basis = basis @ turn[:, : RESTART_FROM * wanted]
+            images = images @ turn[:, : RESTART_FROM * wanted]
+        extra = rng.standard_normal((columns, max(0, wanted - len(values))))
+        fresh = orthonormal(np.hstack([residuals, extra]), basis)
 
 
-def sparse_triplets(x: Operand, count: int, rng: np.random.Generator) -> Iterator[Triplets]:
+def sparse_triplets(x: Matrix, count: int, rng: np.random.Generator) -> Iterator[Triplets]:
     """As `improving_triplets`, from ARPACK's result: with cheap products, one vector at a time is quicker.
 
     That can skip repeated values, or fail on clustered ones, so random vectors join it.
@@ -99,11 +136,12 @@ def sparse_triplets(x: Operand, count: int, rng: np.random.Generator) -> Iterato
     from scipy.sparse.linalg import ArpackError, LinearOperator, svds
 
     start = np.empty((x.shape[1], 0))
-    if 2 * (count + 2) < min(x.shape):
+    if 2 * (count + ARPACK_SPARES) < min(x.shape):
         operator = LinearOperator(x.shape, x.times, x.transposed_times, x.times, np.float64, x.transposed_times)
+        first = rng.standard_normal(min(x.shape))
         with suppress(ArpackError):
-            start = svds(operator, count + 2, tol=1e-4, v0=rng.standard_normal(min(x.shape)), maxiter=100)[2].T
-    width = count + 5 if start.size else with_spares(count)
+            start = svds(operator, count + ARPACK_SPARES, tol=ARPACK_TOL, v0=first, maxiter=ARPACK_RESTARTS)[2].T
+    width = start.shape[1] + RANDOM_STARTS if start.size else with_spares(count)
     extra = rng.standard_normal((x.shape[1], width - start.shape[1]))
     return improving_triplets(x, np.hstack([start, extra]), lambda _: width, rng)
 
@@ -115,14 +153,19 @@ def extreme_eigenvalues(
 
     `apply` takes one column for each, so that a matrix which they share is read once a step.
     """
-    current, previous = rng.standard_normal((n, count)), np.zeros((n, count))
+    current = rng.standard_normal((n, count))
     current /= np.linalg.norm(current, axis=0)
-    tridiagonal, beta = np.zeros((count, steps + 1, steps + 1)), np.zeros(count)
+    previous = np.zeros((n, count))
+    tridiagonal = np.zeros((count, steps + 1, steps + 1))
+    beta = np.zeros(count)
     for step in range(steps):
         following = apply(current) - beta * previous
-        tridiagonal[:, step, step] = alpha = np.einsum("ij,ij->j", following, current)
+        alpha = np.einsum("ij,ij->j", following, current)
         following -= alpha * current
-        size = np.linalg.norm(following, axis=0)
-        tridiagonal[:, step + 1, step] = beta = np.where(size > 1e-10 * (abs(alpha) + beta), size, 0)
-        previous, current = current, following / np.where(beta > 0, beta, np.inf)
+        length = np.linalg.norm(following, axis=0)
+        beta = np.where(length > BREAKDOWN * (abs(alpha) + beta), length, 0)
+        tridiagonal[:, step, step] = alpha
+        tridiagonal[:, step + 1, step] = beta
+        previous = current
+        current = following / np.where(beta > 0, beta, np.inf)
     return np.asarray(np.linalg.eigvalsh(tridiagonal[:, :steps, :steps]))[:, [0, -1]]

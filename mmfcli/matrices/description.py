@@ -1,23 +1,22 @@
 """The facts about a matrix that decide what can be done with it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import hypot
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.linalg import norm
 
-from mmfcli.matrices.fingerprint import scan
+from mmfcli.matrices.conversion import MatrixLike, as_matrix, loaded
 from mmfcli.matrices.graphs import components_of
+from mmfcli.matrices.in_memory import InMemory, SparseMatrix
 from mmfcli.matrices.kernel_matrix import Kernel
-from mmfcli.matrices.matrix import BLOCK, LazyMatrix
-from mmfcli.matrices.symmetry import Asymmetry, asymmetry
-from mmfcli.matrices.validation import as_float64, real_matrix, safe_exponent, scaled
-from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Matrix, strips
+from mmfcli.matrices.matrix import Matrix
+from mmfcli.matrices.symmetry import Gap, widest_gap
+from mmfcli.runtime.progress import Progress, silent
+from mmfcli.runtime.threads import workers
 
 
 @dataclass
@@ -39,11 +38,32 @@ class Description:
     isolated: int | None = None
 
 
-def describe(matrix: Matrix | LazyMatrix, progress: Callable[[float], None]) -> Description:
-    rows, columns = matrix.shape
-    if isinstance(matrix, Kernel) or (isinstance(matrix, LazyMatrix) and memory.fits(20 * rows * columns)):
-        matrix = matrix.toarray()
-    found = Description("sparse" if sp.issparse(matrix) else "dense", matrix.dtype.name)
+def describe(a: MatrixLike, *, threads: int | None = None, progress: Progress | None = None) -> Description:
+    """The size, range, symmetry and components of any real matrix. Entries that are not finite are counted.
+
+    Args:
+        a: the matrix, in any form that `as_matrix` takes.
+        threads: by default all cores.
+        progress: called with what is being done and the share of it that is finished.
+
+    >>> describe([[0, 1], [0, 0]]).symmetry
+    'only one triangle is stored'
+    """
+    with workers(threads):
+        matrix = as_matrix(a)
+        if isinstance(matrix, Kernel) or matrix.is_worth_loading:
+            matrix = loaded(matrix)
+        found = _of_entries(matrix, progress or silent)
+        if matrix.shape[0] != matrix.shape[1]:
+            found.symmetric = False
+            found.symmetry = "not square"
+        elif isinstance(matrix, InMemory) and not found.non_finite:
+            _add_structure(matrix, found)
+    return found
+
+
+def _of_entries(matrix: Matrix, progress: Progress) -> Description:
+    found = Description("sparse" if matrix.is_sparse else "dense", matrix.dtype.name)
     for values in _stored_values(matrix, progress):
         values = values.astype(np.float64, copy=False).ravel(order="K")
         found.nonzeros += int(np.count_nonzero(values))
@@ -51,36 +71,32 @@ def describe(matrix: Matrix | LazyMatrix, progress: Callable[[float], None]) -> 
         found.smallest = min(found.smallest, values.min(initial=np.inf))
         found.largest = max(found.largest, values.max(initial=-np.inf))
         found.norm = hypot(found.norm, norm(values, check_finite=False))
-    found.density = found.nonzeros / (rows * columns)
+    found.density = found.nonzeros / (matrix.shape[0] * matrix.shape[1])
     if found.density < 1:
-        found.smallest, found.largest = min(found.smallest, 0.0), max(found.largest, 0.0)
-    if rows != columns:
-        found.symmetric, found.symmetry = False, "not square"
-    elif not found.non_finite and not isinstance(matrix, LazyMatrix):
-        _describe_square(matrix, found)
+        found.smallest = min(found.smallest, 0.0)
+        found.largest = max(found.largest, 0.0)
     return found
 
 
-def _stored_values(matrix: Matrix, progress: Callable[[float], None]) -> Iterator[NDArray[Any]]:
-    if sp.issparse(matrix):
-        yield matrix.data
+def _stored_values(matrix: Matrix, progress: Progress) -> Iterator[NDArray[Any]]:
+    if isinstance(matrix, SparseMatrix):
+        yield matrix.array.data
         return
-    for rows in strips(matrix.shape[0], BLOCK // matrix.shape[1]):
-        yield matrix.block(rows, slice(None)) if isinstance(matrix, LazyMatrix) else matrix[rows]
-        progress(rows.start / matrix.shape[0])
+    for rows, block in matrix.strips():
+        yield block
+        progress("Measuring", rows.stop / matrix.n)
 
 
-def _describe_square(matrix: Matrix, found: Description) -> None:
-    a = as_float64(real_matrix(matrix))
-    identical = scan(a).identical
-    gap = Asymmetry(0.0, 0, 0, False) if identical else asymmetry(scaled(a, -safe_exponent(a)))
-    found.symmetric = gap.is_rounding(matrix.dtype)
+def _add_structure(matrix: InMemory, found: Description) -> None:
+    identical = matrix.scan.identical
+    gap = Gap() if identical else widest_gap(matrix.values)
+    found.symmetric = gap.is_rounding(matrix.precision)
     if found.symmetric:
         found.symmetry = "symmetric up to rounding" if gap.size else "symmetric"
     else:
         found.symmetry = "only one triangle is stored" if gap.one_triangle else f"not symmetric (by {gap.size:.2g})"
-    share = norm(a.diagonal()) / found.norm if found.norm else 1
-    found.diagonal_error = float(np.sqrt(max(0, 1 - share**2)))
-    if sp.issparse(a):
-        sizes = np.bincount(components_of(a, symmetric=identical))
-        found.components, found.isolated = len(sizes), int((sizes == 1).sum())
+    found.diagonal_error = matrix.diagonal_error
+    if isinstance(matrix, SparseMatrix):
+        sizes = np.bincount(components_of(matrix.array, directed=not identical))
+        found.components = len(sizes)
+        found.isolated = int((sizes == 1).sum())

@@ -1,8 +1,8 @@
-"""One pass over a matrix that finds its size and whether it is symmetric, without transposing it.
+"""One pass over a square matrix that finds its size, a hash of it, and whether it is symmetric, without transposing it.
 
-Each triangle gets a hash of its entries' positions and leading bits, and a sum of their whole bit
+Each triangle gets a hash of its entries' positions and leading bits, and a sum of their full bit
 patterns with random signs. Equal hashes, and sums that differ by a few units an entry, mean that the
-triangles differ only in the last bits.
+triangles differ only in the last bits. Factor files hold the hash, so it must not change.
 """
 
 from math import sqrt
@@ -10,15 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.runtime.arrays import Floats, Index, Int, Ints, Matrix
+from mmfcli.runtime.arrays import Array, Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, inline
-from mmfcli.runtime.threads import split
+from mmfcli.runtime.sparse_rows import SparseRows
+from mmfcli.runtime.threads import split, split_evenly
 
 LARGEST_FACTOR = 2**15
+# Sums that differ by more than this many standard deviations of one unit an entry differ in more than last bits.
+DEVIATIONS = 4
+# Hashing is vectorized, and takes this many entries in the time that a sparse loop reads one.
+LANES = 4
+# The parts of a row. The first two also index a row's squared norms.
+BELOW, ON, ABOVE = range(3)
 
 
 class Scan(NamedTuple):
-    energy: float  # the squared Frobenius norm
+    squared_norm: float
     off_diagonal: float  # the part of it off the diagonal
     nonzeros: int
     symmetric: bool  # but for the last bits
@@ -26,20 +33,20 @@ class Scan(NamedTuple):
     fingerprint: int
 
 
-def scan(a: Matrix) -> Scan:
+def scan(a: Array) -> Scan:
     n = a.shape[0]
-    energies = np.empty((2, n))
+    squares = np.empty((2, n))
     if isinstance(a, np.ndarray):
-        parts = split(scan_dense, (n, n // 4), a, a.view(np.uint64), energies)
+        parts = split_evenly(scan_dense, n, n // LANES, a, a.view(np.uint64), squares)
     else:
-        indptr = a.indptr.view(Index)
-        parts = split(scan_sparse, indptr, indptr, a.indices.view(Index), a.data, a.data.view(np.uint64), energies)
-    nonzeros, above, below, sum_above, sum_below = (sum(column) % 2**64 for column in zip(*parts, strict=True))
+        parts = split(scan_sparse, a.indptr, SparseRows.of(a), a.data.view(np.uint64), squares)
+    nonzeros, hash_above, hash_below, sum_above, sum_below = (sum(part) % 2**64 for part in zip(*parts, strict=True))
     drift = min((sum_above - sum_below) % 2**64, (sum_below - sum_above) % 2**64)
-    symmetric = above == below and drift <= 4 * LARGEST_FACTOR * sqrt(nonzeros)
+    symmetric = hash_above == hash_below and drift <= DEVIATIONS * LARGEST_FACTOR * sqrt(nonzeros)
     with np.errstate(over="ignore"):
-        off_diagonal, diagonal = energies.sum(axis=1).tolist()
-    return Scan(off_diagonal + diagonal, off_diagonal, nonzeros, symmetric, symmetric and not drift, above + sum_above)
+        off_diagonal, diagonal = squares.sum(axis=1).tolist()
+    identical = symmetric and drift == 0
+    return Scan(off_diagonal + diagonal, off_diagonal, nonzeros, symmetric, identical, hash_above + sum_above)
 
 
 @inline
@@ -50,42 +57,61 @@ def digests(i: Int, j: Int, value: float, bits: np.uint64) -> tuple[np.uint64, n
     z = (z ^ z >> np.uint64(29)) + (bits + np.uint64(0x5A827999) >> np.uint64(32))
     z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    z, factor = z ^ z >> np.uint64(31), (z >> np.uint64(48) | np.uint64(1)) - np.uint64(LARGEST_FACTOR)
+    factor = (z >> np.uint64(48) | np.uint64(1)) - np.uint64(LARGEST_FACTOR)
+    z = z ^ z >> np.uint64(31)
     return (z, factor * bits) if value != 0 else (np.uint64(0), np.uint64(0))
 
 
 @compiled
-def scan_dense(first: int, last: int, a: Floats, bits: Ints, energies: Floats) -> tuple[Int, ...]:
-    nonzeros, totals = 0, np.zeros((3, 2), np.uint64)
+def scan_dense(first: int, last: int, a: Floats, bits: Ints, squares: Floats) -> tuple[Int, ...]:
+    """Fill in each row's squared norms. Return the nonzeros, then each triangle's hash, then each one's sum."""
+    nonzeros = 0
+    hashes = np.zeros(3, np.uint64)
+    sums = np.zeros(3, np.uint64)
     for i in range(first, last):
-        energies[0, i] = 0.0
-        for side, (start, stop) in enumerate(((0, i), (i, i + 1), (i + 1, len(a)))):
-            values, patterns, energy = a[i, start:stop], bits[i, start:stop], 0.0
-            hashes = terms = np.uint64(0)
+        squares[BELOW, i] = squares[ON, i] = 0.0
+        for part, (start, stop) in enumerate(((0, i), (i, i + 1), (i + 1, len(a)))):
+            values = a[i, start:stop]
+            patterns = bits[i, start:stop]
+            square = 0.0
+            part_hash = part_sum = np.uint64(0)
             for p in range(len(values)):
                 mixed, term = digests(i, start + p, values[p], patterns[p])
-                hashes, terms, energy = hashes + mixed, terms + term, energy + values[p] ** 2
+                part_hash += mixed
+                part_sum += term
+                square += values[p] ** 2
                 nonzeros += values[p] != 0
-            totals[side, 0], totals[side, 1] = totals[side, 0] + hashes, totals[side, 1] + terms
-            energies[side % 2, i] = energy + (energies[0, i] if side == 2 else 0.0)
-    below, own, above = totals[0], totals[1], totals[2]
-    return nonzeros, above[0] + own[0], below[0] + own[0], above[1] + own[1], below[1] + own[1]
+            hashes[part] += part_hash
+            sums[part] += part_sum
+            squares[ON if part == ON else BELOW, i] += square
+    return (
+        nonzeros,
+        hashes[ABOVE] + hashes[ON],
+        hashes[BELOW] + hashes[ON],
+        sums[ABOVE] + sums[ON],
+        sums[BELOW] + sums[ON],
+    )
 
 
 @compiled
-def scan_sparse(
-    first: int, last: int, indptr: Ints, indices: Ints, data: Floats, bits: Ints, energies: Floats
-) -> tuple[Int, ...]:
-    nonzeros, zero = 0, np.uint64(0)
-    above = below = sum_above = sum_below = zero
+def scan_sparse(first: int, last: int, rows: SparseRows, bits: Ints, squares: Floats) -> tuple[Int, ...]:
+    """As `scan_dense`. The loop has no branches, since they would be mispredicted."""
+    begin, end, indices, data = rows
+    nonzeros = 0
+    zero = np.uint64(0)
+    hash_above = hash_below = sum_above = sum_below = zero
     for i in range(first, last):
-        energy = own = 0.0
-        for p in range(indptr[i], indptr[i + 1]):
+        off_diagonal = own = 0.0
+        for p in range(begin[i], end[i]):
             j = np.int64(indices[p])
             mixed, term = digests(i, j, data[p], bits[p])
-            energy, own = energy + (data[p] ** 2 if j != i else 0.0), own + (data[p] ** 2 if j == i else 0.0)
+            off_diagonal += data[p] ** 2 if j != i else 0.0
+            own += data[p] ** 2 if j == i else 0.0
             nonzeros += data[p] != 0
-            above, sum_above = above + (mixed if j >= i else zero), sum_above + (term if j >= i else zero)
-            below, sum_below = below + (mixed if j <= i else zero), sum_below + (term if j <= i else zero)
-        energies[0, i], energies[1, i] = energy, own
-    return nonzeros, above, below, sum_above, sum_below
+            hash_above += mixed if j >= i else zero
+            sum_above += term if j >= i else zero
+            hash_below += mixed if j <= i else zero
+            sum_below += term if j <= i else zero
+        squares[BELOW, i] = off_diagonal
+        squares[ON, i] = own
+    return nonzeros, hash_above, hash_below, sum_above, sum_below

@@ -1,106 +1,161 @@
-"""Checking a caller's matrix, and putting it in the form that the kernels read."""
+"""Matrices whose entries are all at hand, dense or sparse."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from math import sqrt
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
-from mmfcli.errors import OptionError
-from mmfcli.matrices.fingerprint import Scan, scan
-from mmfcli.matrices.symmetry import Mended, make_symmetric
-from mmfcli.matrices.validation import (
-    as_float64,
-    precision_of,
-    real_matrix,
-    require_finite,
-    require_square,
-    safe_exponent,
-    scaled,
-)
-from mmfcli.options import KINDS, one_of
-from mmfcli.runtime.arrays import Floats, Matrix
+from mmfcli.matrices.matrix import Matrix, Size
+from mmfcli.matrices.validation import as_float64, real_array, require_finite, scaled, stored_entries
+from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import Array, Floats, Ints, as_dense
 
-# With this share of nonzeros a matrix is worked on as dense, however it was stored.
-DENSE = 0.25
+if TYPE_CHECKING:
+    from mmfcli.matrices.fingerprint import Scan
 
 
-@dataclass(frozen=True)
-class Intake:
-    """A square, finite float64 matrix. The caller's is `matrix · 2^exponent`."""
+class InMemory(Matrix):
+    """`array` holds the entries as they were given, and is never written to."""
 
-    matrix: Matrix
-    exponent: int
-    energy: float  # the squared Frobenius norm
-    off_diagonal: float  # the part of it off the diagonal
-    nonzeros: int
-    fingerprint: str
-    precision: float  # of the entries as they were given
-    symmetric: bool = True
-    mended: Mended | None = None  # how it was made symmetric
-    kind: str = "auto"  # what it stands for, one of `options.KINDS`
-    degrees: Floats | None = None  # of the graph whose operator it is, where they are known
+    array: Array
+    is_checked = False  # whether `conversion.square` made it, for one job
+
+    def __init__(self, array: Array) -> None:
+        super().__init__((array.shape[0], array.shape[1]), array.dtype)
+        self.array = array
 
     @property
-    def n(self) -> int:
-        return self.matrix.shape[0]
+    def matrix(self) -> Array:
+        return self.array
 
-    def standing_for(self, kind: str) -> "Intake":
-        """With what the user says that it stands for."""
-        one_of("--kind", kind, KINDS)
-        if kind == "auto":
-            return self
-        if self.kind not in ("auto", kind):
-            raise OptionError(f"--as makes the matrix a {self.kind}; leave out --kind")
-        return replace(self, kind=kind)
+    def toarray(self) -> NDArray[Any]:
+        if self.is_sparse:
+            self.require_memory()
+        return as_dense(self.array)
 
-    def in_own_unit(self) -> "Intake":
-        return replace(self, exponent=0)
+    def rows(self, which: Ints) -> Floats:
+        return as_dense(self.array[which]).astype(np.float64, copy=False)
+
+    def diagonal(self) -> Floats:
+        return self.array.diagonal().astype(np.float64)
+
+    @cached_property
+    def values(self) -> Array:
+        """The entries in the unit, as float64, and if dense in C order."""
+        return scaled(as_float64(self.array), -self.exponent)
+
+    @cached_property
+    def scan(self) -> "Scan":
+        """Of `values`, if the matrix is square. The same pass gives its size."""
+        from mmfcli.matrices.fingerprint import scan
+
+        values = as_float64(self.array)
+        found = scan(values)
+        if exponent := self._exponent_for(found.squared_norm):
+            values = scaled(values, -exponent)
+            found = scan(values)
+        self._remember(values, exponent, found)
+        return found
+
+    def with_values(self, values: Array, exponent: int, scan: "Scan") -> "InMemory":
+        """The same rows with other entries, which are in this unit and have this scan."""
+        array = scaled(values, exponent)
+        other = (DenseMatrix(array) if isinstance(array, np.ndarray) else SparseMatrix(array)).described_as(self)
+        other._remember(values, exponent, scan)
+        other.is_checked = True
+        other.is_symmetric = scan.symmetric
+        return other
+
+    def _remember(self, values: Array, exponent: int, scan: "Scan") -> None:
+        self.values = values
+        self.size = Size(exponent, scan.squared_norm)
+        self.scan = scan
+
+    def _finite_extremes(self) -> NDArray[Any]:
+        require_finite(self.array)
+        return stored_entries(self.array)
 
     @property
-    def dense(self) -> bool:
-        return not sp.issparse(self.matrix)
+    def nonzeros(self) -> int:
+        return self.scan.nonzeros
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of a symmetric matrix's entries, however they are stored."""
+        return f"{(self.scan.fingerprint + self.exponent + self.n) % 2**64:016x}"
+
+    @property
+    def diagonal_error(self) -> float:
+        """The relative error of keeping only the diagonal."""
+        return sqrt(self.scan.off_diagonal / (self.scan.squared_norm or 1.0))
 
 
-def take_in(source: Any, symmetrize: bool = False, overwrite: bool = False) -> Intake:
-    """Validate a matrix in one pass over it, unless it needs scaling or is not symmetric to the last bits.
+class DenseMatrix(InMemory):
+    """Passes over entries of another type than float64 convert them strip by strip, unless `values` is asked for."""
 
-    With `overwrite`, the caller gives up its array.
-    """
-    given = real_matrix(source)
-    by_column = isinstance(given, np.ndarray) and given.flags.f_contiguous
-    a, exponent, found = _scanned(given, given.T if by_column else given)
-    mended = None
-    if not found.symmetric:
-        ours = isinstance(a, np.ndarray) and (overwrite or not np.may_share_memory(a, given))
-        a, mended = make_symmetric(a, given.dtype, symmetrize, ours)
-        found = scan(a)
-    return replace(_intake(a, exponent, found, precision_of(given.dtype)), symmetric=True, mended=mended)
+    array: NDArray[Any]
+    values: Floats
 
+    def block(self, rows: slice, columns: Ints | slice) -> NDArray[Any]:
+        return self.array[rows][:, columns]
 
-def take_in_square(source: Any) -> Intake:
-    """As `take_in`, but a matrix that is not symmetric is left so."""
-    given = real_matrix(source)
-    return _intake(*_scanned(given, given), precision_of(given.dtype))
+    @property
+    def is_worth_loading(self) -> bool:
+        return self.dtype != np.float64 and memory.fits(2 * 8 * self.array.size)
 
+    @property
+    def _is_ready(self) -> bool:
+        return self.dtype == np.float64 and self.exponent == 0
 
-def _scanned(given: Matrix, a: Matrix) -> tuple[Matrix, int, Scan]:
-    require_square(given.shape)
-    a = as_float64(a)
-    found = scan(a)
-    if 2.0**-120 < found.energy < 2.0**160:
-        return a, 0, found
-    require_finite(given)
-    exponent = safe_exponent(a)
-    a = scaled(a, -exponent)
-    return a, exponent, scan(a)
+    def times(self, x: Floats) -> Floats:
+        return self.array @ x if self._is_ready else super().times(x)
+
+    def transposed_times(self, y: Floats) -> Floats:
+        return (y.T @ self.array).T if self._is_ready else super().transposed_times(y)
 
 
-def _intake(a: Matrix, exponent: int, found: Scan, precision: float) -> Intake:
-    n = a.shape[0]
-    if sp.issparse(a) == (found.nonzeros >= DENSE * n * n):
-        a = real_matrix(sp.csr_array(a)) if isinstance(a, np.ndarray) else a.toarray()
-    fingerprint = f"{(found.fingerprint + exponent + n) % 2**64:016x}"
-    return Intake(
-        a, exponent, found.energy, found.off_diagonal, found.nonzeros, fingerprint, precision, found.symmetric
-    )
+class SparseMatrix(InMemory):
+    """CSR, with sorted and distinct indices."""
+
+    array: sp.csr_array
+    values: sp.csr_array
+    is_sparse = True
+
+    def block(self, rows: slice, columns: Ints | slice) -> NDArray[Any]:
+        chosen: Any = self.array[rows]
+        return chosen[:, columns].toarray()
+
+    def columns(self, which: Ints) -> Floats:
+        memory.require(8 * self.n * len(which), f"a sample of {len(which):,} columns")
+        return np.asarray(self._by_column[:, which].toarray(order="C"), np.float64)
+
+    @cached_property
+    def _by_column(self) -> sp.csc_array:
+        return sp.csc_array(self.array, dtype=np.float64)
+
+    @property
+    def is_worth_loading(self) -> bool:
+        return False
+
+    def _sum_of_squares(self, exponent: int) -> float:
+        entries = np.ldexp(self.array.data, -exponent, dtype=np.float64)
+        return float(entries @ entries)
+
+    def times(self, x: Floats) -> Floats:
+        from mmfcli.runtime.sparse_rows import sparse_product
+
+        return sparse_product(self.values, x)
+
+    def transposed_times(self, y: Floats) -> Floats:
+        from mmfcli.runtime.sparse_rows import sparse_product
+
+        return sparse_product(scaled(sp.csr_array(self._by_column.T), -self.exponent), y)
+
+
+def in_memory(entries: object) -> InMemory:
+    """Of anything that `real_array` takes."""
+    array = real_array(entries)
+    return DenseMatrix(array) if isinstance(array, np.ndarray) else SparseMatrix(array)

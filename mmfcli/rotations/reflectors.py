@@ -9,10 +9,13 @@ import numpy as np
 from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
 from mmfcli.runtime.jit import compiled
 
+# What compiled code takes for `Rotations`: `support`, `starts`, `sizes` and `values`.
+RotationArrays = tuple[Ints, Ints, Ints, Floats]
+
 
 @dataclass(frozen=True)
 class Rotations:
-    """Householder reflections `I − 2vvᵀ/vᵀv`, in the order in which they are applied.
+    """Householder reflections `I − 2vvᵀ/vᵀv`, in the sequence in which they are applied.
 
     Rotation r acts on the rows `support[starts[r] : starts[r] + sizes[r]]`, so the rotations of one
     block can share a list of rows. Its v is 1, then the next `sizes[r] − 1` entries of `values`.
@@ -56,15 +59,19 @@ class Rotations:
         return len(self.sizes)
 
     @property
-    def arrays(self) -> tuple[Ints, Ints, Ints, Floats]:
+    def arrays(self) -> RotationArrays:
         return self.support, self.starts, self.sizes, self.values
 
     def part(self, first: int, last: int) -> Self:
         """The rotations `first:last`."""
-        starts, sizes = self.starts[first:last], self.sizes[first:last]
-        low, high = (int(starts.min()), int((starts + sizes).max())) if last > first else (0, 0)
-        at = int(self.sizes[:first].sum()) - first
-        values = self.values[at : at + int(sizes.sum()) - len(sizes)]
+        if last <= first:
+            return self.none()
+        starts = self.starts[first:last]
+        sizes = self.sizes[first:last]
+        low = int(starts.min())
+        high = int((starts + sizes).max())
+        values_before = int(self.sizes[:first].sum()) - first
+        values = self.values[values_before : values_before + int(sizes.sum()) - len(sizes)]
         return type(self)(self.support[low:high], starts - low, sizes, values)
 
     def renamed(self, rows: Ints) -> Self:
@@ -73,26 +80,34 @@ class Rotations:
 
     def apply(self, x: Floats, inverse: bool = False) -> None:
         """Overwrite a C-ordered vector, or matrix of columns, with `Q x` or `Qᵀ x`."""
-        (reflect_vector if x.ndim == 1 else reflect_columns)(x, *self.arrays, inverse)
+        if x.ndim == 1:
+            reflect_vector(x, self.arrays, inverse)
+        else:
+            reflect_columns(x, self.arrays, inverse)
 
 
 @compiled
-def reflect_vector(x: Floats, support: Ints, starts: Ints, sizes: Ints, values: Floats, inverse: bool) -> None:
+def reflect_vector(x: Floats, rotations: RotationArrays, inverse: bool) -> None:
+    """Apply each reflection in turn, or in reverse. Pairs, the common case, need no inner loop."""
+    support, starts, sizes, values = rotations
     count = len(sizes)
     cursor = len(values) if inverse else 0
     for step in range(count):
         r = np.uint64(count - 1 - step if inverse else step)
-        start, tail = np.uint64(starts[r]), sizes[r] - 1
+        tail = sizes[r] - 1
         at = np.uint64(cursor - tail if inverse else cursor)
         cursor += -tail if inverse else tail
-        head, start = support[start], start + np.uint64(1)
+        head = support[starts[r]]
+        start = np.uint64(starts[r]) + np.uint64(1)
         if tail == 1:
-            other, t = support[start], values[at]
+            other = support[start]
+            t = values[at]
             shift = (x[head] + t * x[other]) * (2 / (1 + t * t))
             x[head] -= shift
             x[other] -= shift * t
             continue
-        dot, norm = x[head], 1.0
+        dot = x[head]
+        norm = 1.0
         for p in range(np.uint64(tail)):
             dot += values[at + p] * x[support[start + p]]
             norm += values[at + p] * values[at + p]
@@ -103,20 +118,26 @@ def reflect_vector(x: Floats, support: Ints, starts: Ints, sizes: Ints, values: 
 
 
 @compiled
-def reflect_columns(x: Floats, support: Ints, starts: Ints, sizes: Ints, values: Floats, inverse: bool) -> None:
-    count, width = len(sizes), x.shape[1]
+def reflect_columns(x: Floats, rotations: RotationArrays, inverse: bool) -> None:
+    """As `reflect_vector`, with the loops over the columns innermost, where they are vectorized."""
+    support, starts, sizes, values = rotations
+    count = len(sizes)
+    width = x.shape[1]
     shift = np.empty(width)
     cursor = len(values) if inverse else 0
     for step in range(count):
         r = count - 1 - step if inverse else step
-        start, tail = starts[r], sizes[r] - 1
+        start = starts[r]
+        tail = sizes[r] - 1
         at = cursor - tail if inverse else cursor
         cursor += -tail if inverse else tail
-        head, norm = support[start], 1.0
+        head = support[start]
+        norm = 1.0
         for c in range(width):
             shift[c] = x[head, c]
         for p in range(tail):
-            row, v = support[start + 1 + p], values[at + p]
+            row = support[start + 1 + p]
+            v = values[at + p]
             norm += v * v
             for c in range(width):
                 shift[c] += v * x[row, c]
@@ -124,6 +145,7 @@ def reflect_columns(x: Floats, support: Ints, starts: Ints, sizes: Ints, values:
         for c in range(width):
             x[head, c] -= scale * shift[c]
         for p in range(tail):
-            row, v = support[start + 1 + p], scale * values[at + p]
+            row = support[start + 1 + p]
+            v = scale * values[at + p]
             for c in range(width):
                 x[row, c] -= v * shift[c]

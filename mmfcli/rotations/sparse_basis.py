@@ -3,72 +3,73 @@
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.rotations.reflectors import Rotations
+from mmfcli.errors import either
+from mmfcli.rotations.reflectors import RotationArrays, Rotations
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Floats, Ints
+from mmfcli.runtime.arrays import Index
 from mmfcli.runtime.jit import compiled
+from mmfcli.runtime.sparse_rows import SparseRows
+
+# A fresh pool has this many free entries, and twice as many again as are in use.
+LEAST_SPARE = 2**20
 
 
 def sparse_basis(n: int, rotations: Rotations) -> sp.csr_array:
     """Apply the rotations to the rows of the identity. Rows live in a pool that is compacted when full."""
-    begin, end = np.arange(n), np.arange(1, n + 1)
-    indices, data = np.arange(n, dtype=np.int32), np.ones(n)
-    done, at, needed = 0, 0, 0
-    while True:
-        lengths = end - begin
-        used = int(lengths.sum())
-        room = used if done == len(rotations) else 3 * used + needed + 2**20
-        memory.require(12 * room, "the sparse basis", "apply Q to vectors instead, with `mmf apply --op transform`")
-        indptr = np.append(0, np.cumsum(lengths))
-        pool = np.empty(room, np.int32), np.empty(room)
-        compact_rows(begin, end, indices, data, *pool)
-        begin, end, (indices, data) = indptr[:-1].copy(), indptr[1:].copy(), pool
-        if done == len(rotations):
-            basis = sp.csr_array((data, indices, indptr), (n, n))
-            basis.eliminate_zeros()
-            basis.sort_indices()
-            return basis
-        done, at, needed = reflect_sparse_rows(begin, end, indices, data, used, *rotations.arrays, done, at)
+    advice = "apply Q to vectors instead, with " + either(python="`transform`", shell="`mmf apply --op transform`")
+    pool = SparseRows(np.arange(n), np.arange(1, n + 1), np.arange(n, dtype=Index), np.ones(n))
+    done = lacking = 0
+    while done < len(rotations):
+        used = int((pool.end - pool.begin).sum())
+        spare = 2 * used + lacking + LEAST_SPARE
+        memory.require(12 * (used + spare), "the sparse basis", advice)
+        pool = pool.without_gaps(spare)
+        count, lacking = reflect_sparse_rows(pool, used, rotations.part(done, len(rotations)).arrays)
+        done += count
+    memory.require(12 * int((pool.end - pool.begin).sum()), "the sparse basis", advice)
+    basis = pool.to_csr()
+    basis.eliminate_zeros()
+    basis.sort_indices()
+    return basis
 
 
 @compiled
-def compact_rows(begin: Ints, end: Ints, indices: Ints, data: Floats, new_indices: Ints, new_data: Floats) -> None:
-    at = 0
-    for i in range(len(begin)):
-        for p in range(begin[i], end[i]):
-            new_indices[at], new_data[at] = indices[p], data[p]
-            at += 1
-
-
-@compiled
-def reflect_sparse_rows(
-    begin: Ints, end: Ints, indices: Ints, data: Floats, used: int,
-    support: Ints, starts: Ints, sizes: Ints, values: Floats, done: int, at: int,
-) -> tuple[int, int, int]:  # fmt: skip
-    """Go on from rotation `done` until the pool is full. Return where that was, and the room it lacked."""
+def reflect_sparse_rows(pool: SparseRows, used: int, rotations: RotationArrays) -> tuple[int, int]:
+    """Write each rotation's new rows behind the `used` entries. Return the rotations done, and the entries lacking."""
+    begin, end, indices, data = pool
+    support, starts, sizes, values = rotations
     n = len(begin)
-    slots, columns, shift = np.full(n, -1), np.empty(n, np.int32), np.empty(n)
-    for r in range(done, len(sizes)):
-        rows, width, norm = support[starts[r] : starts[r] + sizes[r]], 0, 0.0
+    slots = np.full(n, -1)  # each column's place in `columns` and `shift`
+    columns = np.empty(n, np.uint32)
+    shift = np.empty(n)
+    at = 0
+    for r in range(len(sizes)):
+        rows = support[starts[r] : starts[r] + sizes[r]]
+        width = 0
+        norm = 0.0
         for t, i in enumerate(rows):
             v = values[at + t - 1] if t else 1.0
             norm += v * v
             for p in range(begin[i], end[i]):
                 if slots[indices[p]] < 0:
-                    slots[indices[p]], columns[width], shift[width] = width, indices[p], 0.0
+                    slots[indices[p]] = width
+                    columns[width] = indices[p]
+                    shift[width] = 0.0
                     width += 1
                 shift[slots[indices[p]]] += v * data[p]
         if used + width * len(rows) > len(data):
-            return r, at, width * len(rows)
+            return r, width * len(rows)
         for t, i in enumerate(rows):
             v = (values[at + t - 1] if t else 1.0) * 2 / norm
             for c in range(width):
-                indices[used + c], data[used + c] = columns[c], -v * shift[c]
+                indices[used + c] = columns[c]
+                data[used + c] = -v * shift[c]
             for p in range(begin[i], end[i]):
                 data[used + slots[indices[p]]] += data[p]
-            begin[i], end[i] = used, used + width
+            begin[i] = used
             used += width
+            end[i] = used
         for c in range(width):
             slots[columns[c]] = -1
         at += len(rows) - 1
-    return len(sizes), at, 0
+    return len(sizes), 0

@@ -1,4 +1,4 @@
-"""Names for the array types that the package passes around."""
+"""Names for the array types that the package passes around, and small operations on indices."""
 
 from typing import Any, TypeAlias
 
@@ -9,16 +9,22 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
-Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array, which has no type stubs
-Int: TypeAlias = Any  # an integer of any width, inside a kernel
+Ids: TypeAlias = NDArray[Any]  # of nodes: integers, or objects such as text
+Array: TypeAlias = NDArray[Any] | sp.csr_array
+Int: TypeAlias = Any  # in compiled code, an integer of any width and sign
 
-# Kernels index with unsigned integers, which spares Numba's test for negative indices.
+# Compiled code indexes with unsigned integers, which spares Numba's test for negative indices.
 Index = np.uint32
 LARGEST_INDEX = 2**31 - 1
+# Added to a divisor that may be zero.
+TINY = 1e-300
+# The entries in one strip of rows of a dense matrix, which is 32 MB.
+STRIP_ENTRIES = 2**22
 
 
-def as_array(a: Any) -> NDArray[Any]:
-    return a.toarray() if sp.issparse(a) else np.asarray(a)
+def as_dense(a: Any) -> NDArray[Any]:
+    """Anything that NumPy takes, or that has a `toarray`."""
+    return a.toarray() if hasattr(a, "toarray") else np.asarray(a)
 
 
 def strips(n: int, height: int) -> list[slice]:
@@ -37,3 +43,8 @@ def offsets(counts: Ints | Flags) -> Ints:
 def members(labels: Ints) -> tuple[Ints, Ints]:
     """The indices sorted by label, and the offsets of each label's run."""
     return np.argsort(labels, kind="stable").astype(Index), offsets(np.bincount(labels))
+
+
+def compacted(labels: Ints) -> Ints:
+    """The same partition, with the labels 0, 1, 2 and so on."""
+    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]

@@ -1,10 +1,12 @@
-"""Compiling kernels with Numba."""
+"""Compiling hot loops with Numba."""
 
 import hashlib
 import logging
 import os
 import stat
 import tempfile
+import threading
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -19,20 +21,49 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Announcer(event.Listener):
-    """Logs the first compilation of one of our kernels, which would otherwise be an unexplained wait."""
+    """Logs the first compilation of one of our functions, which would otherwise be an unexplained wait."""
 
     told = False
 
     def on_start(self, started: Any) -> None:
         if not self.told and started.data["dispatcher"].__module__.startswith("mmfcli"):
             self.told = True
-            logging.getLogger("mmfcli").info("Compiling kernels for this machine; later runs skip this.")
+            logging.getLogger("mmfcli").info("Compiling for this machine; later runs skip this.")
 
     def on_end(self, ended: Any) -> None:
         """Nothing to tell."""
 
 
+class _Stopwatch(event.Listener):
+    """Adds up the time in which any thread holds, or waits for, the lock under which Numba compiles and loads code."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._since = 0.0
+
+    def on_start(self, started: object) -> None:
+        with self._lock:
+            if self._holders == 0:
+                self._since = time.perf_counter()
+            self._holders += 1
+
+    def on_end(self, ended: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self.seconds += time.perf_counter() - self._since
+
+
+_stopwatch = _Stopwatch()
 event.register("numba:compile", _Announcer())
+event.register("numba:compiler_lock", _stopwatch)
+
+
+def loading_seconds() -> float:
+    """The time that this process has spent on compiling code, or loading it from the cache."""
+    return _stopwatch.seconds
 
 
 def compiled(function: Function) -> Function:
@@ -47,8 +78,8 @@ def compiled(function: Function) -> Function:
         dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the installation nor the home folder is writable
         dispatcher = numba.njit(cache=_use_private_cache(), **options)(function)
-    # Numba drops cached code when the kernel's own file changes, but the code also holds whatever the
-    # kernel takes from other files. There is no public way to say so.
+    # Numba drops cached code when the function's own file changes, but the code also holds whatever the
+    # function takes from other files. There is no public way to say so.
     if index := getattr(getattr(dispatcher, "_cache", None), "_cache_file", None):
         index._source_stamp = _digest_of_sources()
     return cast(Function, dispatcher)
@@ -63,20 +94,21 @@ def _digest_of_sources() -> bytes:
 
 
 def inline(function: Function) -> Function:
-    """A part of a kernel that is too small to be worth a call."""
+    """A part of a compiled function that is too small to be worth a call."""
     return cast(Function, numba.njit(inline="always")(function))
 
 
 def _prefetch(context: Any, array: Any, index: Any) -> Any:
-    """In a kernel: start loading `array[index]`. An index past the end is harmless.
+    """In compiled code: start loading `array[index]`. An index past the end is harmless.
 
-    On large graphs without locality, kernels otherwise spend most of their time waiting for memory.
+    On large graphs without locality, loops otherwise spend most of their time waiting for memory.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         view = context.make_array(array)(context, builder, arguments[0])
         row = context.cast(builder, arguments[1], index, numba.intp)
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        pointer = ir.IntType(8).as_pointer()
+        word = ir.IntType(32)
         offset = builder.mul(row, builder.extract_value(view.strides, 0))
         address = builder.gep(builder.bitcast(view.data, pointer), [offset])
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])

@@ -9,13 +9,13 @@ from pathlib import Path
 
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
-# A control group's files: its limit, its use, and the key in memory.stat of the page cache that can be dropped.
+# A control group's files: its limit, its use, and the keys in memory.stat of the page cache that can be dropped.
 MEMORY_FILES = {
     1: ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_inactive_file", "total_active_file")),
     2: ("memory.max", "memory.current", ("inactive_file", "active_file")),
 }
 # OpenBLAS and LLVM abort or spin when they cannot map memory, so this is set aside before they load. Both
-# figures are a tenth above the peak address space of small runs that compile their kernels and draw a plot.
+# figures are a tenth above the peak address space of small runs that compile and draw a plot.
 FIRST_THREAD_BYTES = 720_000_000
 FURTHER_THREAD_BYTES = 330_000_000
 # The part of that which a thread maps only at its first large product.

@@ -1,6 +1,6 @@
 """Running work on all cores.
 
-Kernels are serial and release the GIL. Each job writes its own slice of the output, so results do not
+Compiled functions are serial and release the GIL. Each job writes its own slice of the output, so results do not
 depend on the number of threads.
 """
 
@@ -8,14 +8,15 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import LibController, ThreadpoolController
 
+from mmfcli.options import optional_integer
 from mmfcli.runtime.arrays import Ints
 from mmfcli.runtime.limits import usable_threads, visible_cores
 
@@ -24,24 +25,31 @@ Result = TypeVar("Result")
 
 # Handing work to a thread takes about as long as reading this many matrix entries.
 GRAIN = 25_000
-_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+
+
+class _Pool(NamedTuple):
+    executor: ThreadPoolExecutor
+    threads: int
+
+
+_pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
-def workers(threads: int | None) -> Iterator[None]:
+def workers(threads: int | None = None) -> Iterator[None]:
     """Let `each`, `split` and BLAS use this many threads; None means an outer setting, or all usable cores."""
     if threads is None and _pool.get():
         yield
         return
-    count = usable_threads(threads)
-    pool = ThreadPoolExecutor(count)
-    token = _pool.set((pool, count))
+    count = usable_threads(optional_integer("threads", threads, 1))
+    executor = ThreadPoolExecutor(count)
+    token = _pool.set(_Pool(executor, count))
     try:
         with blas_threads(count) if count < visible_cores() else nullcontext():
             yield
     finally:
         _pool.reset(token)
-        pool.shutdown(wait=False, cancel_futures=True)
+        executor.shutdown(wait=False, cancel_futures=True)
 
 
 class _BlasLimits:
@@ -90,23 +98,41 @@ def each(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`job` of each item, in order, on the workers."""
     items = list(items)
     pool = _pool.get()
-    if pool is None or pool[1] == 1 or len(items) < 2:
+    if pool is None or pool.threads == 1 or len(items) < 2:
         return [job(item) for item in items]
-    return list(pool[0].map(job, items))
+    context = copy_context()  # so that a job's errors are worded as the caller's are
+
+    def run(item: Item) -> Result:
+        return context.copy().run(_alone, job, item)
+
+    return list(pool.executor.map(run, items))
 
 
-def split(job: Callable[..., Result], work: Ints | tuple[int, int], *arguments: Any) -> list[Result]:
-    """Run `job(first, last, *arguments)` over one range of items a thread.
-
-    `work` is the number of items and the entries that each reads, or the offsets of their entries.
-    """
+def _alone(job: Callable[[Item], Result], item: Item) -> Result:
+    """A job that waited for jobs of its own would take a worker from them, so it runs those itself."""
     pool = _pool.get()
-    items, total = (work[0], work[0] * work[1]) if isinstance(work, tuple) else (len(work) - 1, int(work[-1]))
-    count = min(pool[1] if pool else 1, total // GRAIN)
-    if count < 2:
-        return [job(0, items, *arguments)]
-    if isinstance(work, tuple):
-        cuts = np.arange(1, count) * items // count
-    else:
-        cuts = np.searchsorted(work, (np.arange(1, count) * total // count).astype(work.dtype))
-    return each(lambda bounds: job(*bounds, *arguments), pairwise([0, *cuts.tolist(), items]))
+    assert pool is not None
+    _pool.set(pool._replace(threads=1))
+    return job(item)
+
+
+def split(job: Callable[..., Result], bounds: Ints, *arguments: Any) -> list[Result]:
+    """Run `job(first, last, *arguments)` over one range of rows a thread. `bounds` are the offsets of their entries."""
+    total = int(bounds[-1])
+    count = _threads_worth(total)
+    if count == 1:
+        return [job(0, len(bounds) - 1, *arguments)]
+    cuts = np.searchsorted(bounds, (np.arange(1, count) * total // count).astype(bounds.dtype))
+    return each(lambda pair: job(*pair, *arguments), pairwise([0, *cuts.tolist(), len(bounds) - 1]))
+
+
+def split_evenly(job: Callable[..., Result], items: int, cost: int, *arguments: Any) -> list[Result]:
+    """As `split`, for items that each take as long as reading `cost` entries."""
+    count = _threads_worth(items * cost)
+    cuts = [part * items // count for part in range(count + 1)]
+    return each(lambda pair: job(*pair, *arguments), pairwise(cuts))
+
+
+def _threads_worth(entries: int) -> int:
+    pool = _pool.get()
+    return max(1, min(pool.threads, entries // GRAIN)) if pool else 1

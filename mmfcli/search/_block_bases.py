@@ -1,84 +1,120 @@
-"""An orthonormal basis for each block, with the directions that are cheapest to retire first.
+"""An orthonormal basis for each block, with the directions that are cheapest to retire first."""
 
-A basis comes as rows, with each direction's cost and its `vᵀAv`.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.active.sequential import as_reflector, retire_row
-from mmfcli.runtime.arrays import Floats, Ints
+from mmfcli.active.interface import Searchable
+from mmfcli.active.sequential import as_reflector, reflect_to_end, retire_from_gram
+from mmfcli.runtime.arrays import TINY, Floats, Ints
 from mmfcli.runtime.jit import compiled
-from mmfcli.search._support_growth import settle
+from mmfcli.search._support_growth import Block, settle, workspace
 
-# Energies below this share of a block's largest drown in the rounding of its Gram matrix.
+# A squared norm below the first share of a block's largest drowns in the rounding of its Gram matrix, and
+# one below the second has lost half its digits.
 FAINT = 1e-14
-# Localizing takes time in the fourth power of a block's size.
+HALF_FAINT = 1e-8
+# A block whose cheapest direction costs less than this share of its trace has nothing to gain by localizing.
+NEARLY_FREE = 1e-12
+# In choosing between two bases, a cost below this share of the trace counts as that share.
+COST_FLOOR = 1e-15
+# An eigenvalue below minus this share of the largest entry is no rounding.
+NEGATIVE = 1e-7
+# Localizing takes time in the fourth power of a block's size, and this many rounds a direction. Benchmark: orders.
 LARGEST_LOCALIZED = 128
+LOCALIZING_ROUNDS = np.int64(2)
 
 
-def spectral_bases(a: Floats, g: Floats) -> tuple[Floats, Floats, Floats]:
+class Bases(NamedTuple):
+    """For each block: its directions v as rows, what retiring each discards, and each one's `vᵀAv`."""
+
+    directions: Floats
+    costs: Floats
+    diagonals: Floats
+
+
+def spectral_bases(a: Floats, g: Floats) -> Bases:
     """For stacks of blocks A and their Gram matrices G: the better of two sets of eigenvectors.
 
     Those of G find rows that nearly depend on each other. Those of the Gram matrix of A − σ, where σ
     makes the block semidefinite, do not mix directions with opposite eigenvalues.
     """
     least = np.linalg.eigvalsh(a)[:, :1, None]
-    bases = np.linalg.eigh([g, g - 2 * least * a] if least.min() < -1e-7 * abs(a).max() else [g])[1]
-    s = ((a @ bases) * bases).sum(axis=2)
-    costs = 2 * np.maximum(((g @ bases) * bases).sum(axis=2) - s * s, 0)
+    grams = [g, g - 2 * least * a] if least.min() < -NEGATIVE * abs(a).max() else [g]
+    vectors = np.linalg.eigh(grams).eigenvectors
+    diagonals = ((a @ vectors) * vectors).sum(axis=2)
+    costs = 2 * np.maximum(((g @ vectors) * vectors).sum(axis=2) - diagonals * diagonals, 0)
     ranks = np.argsort(costs, kind="stable")
     costs = np.take_along_axis(costs, ranks, axis=2)
     # The geometric mean prizes free directions, and is not swamped by the dear ones that will stay.
-    floor = 1e-15 * np.trace(g, axis1=1, axis2=2)[:, None] + 1e-300
-    best = np.log(costs[:, :, : (a.shape[1] + 1) // 2] + floor).sum(axis=2).argmin(axis=0), np.arange(len(a))
-    directions = np.take_along_axis(bases[best].mT, ranks[best][:, :, None], axis=1)
-    return directions, costs[best], np.take_along_axis(s[best], ranks[best], axis=1)
+    floor = COST_FLOOR * np.trace(g, axis1=1, axis2=2)[:, None] + TINY
+    cheaper_half = costs[:, :, : (a.shape[1] + 1) // 2]
+    best = (np.log(cheaper_half + floor).sum(axis=2).argmin(axis=0), np.arange(len(a)))
+    directions = np.take_along_axis(vectors[best].mT, ranks[best][:, :, None], axis=1)
+    return Bases(directions, costs[best], np.take_along_axis(diagonals[best], ranks[best], axis=1))
 
 
-def localized_bases(a: Floats, g: Floats, share: float) -> tuple[Floats, Floats, Floats]:
+def localized_bases(a: Floats, g: Floats, share: float) -> Bases:
     """Improve the leading `share` of the spectral bases, one direction after another.
 
     An eigenvector reaches the block's border, where it meets the rows outside. A mixture of those with
     nearby eigenvalues can keep away from it, which saves up to a quarter of the error.
     """
-    directions, costs, diagonals = spectral_bases(a, g)
-    if a.shape[1] <= LARGEST_LOCALIZED:
-        a, g = (directions @ matrix @ directions.mT for matrix in (a, g))
-        localize(a, g, int(np.ceil(share * a.shape[1])), directions, costs, diagonals)
-    return directions, costs, diagonals
+    bases = spectral_bases(a, g)
+    size = a.shape[1]
+    if size <= LARGEST_LOCALIZED:
+        turn = bases.directions
+        localize(turn @ a @ turn.mT, turn @ g @ turn.mT, int(np.ceil(share * size)), bases)
+    return bases
 
 
 @compiled
-def localize(inner: Floats, gram: Floats, count: int, directions: Floats, costs: Floats, diagonals: Floats) -> None:
+def localize(inner: Floats, gram: Floats, count: int, bases: Bases) -> None:
+    """Retire each block's directions in turn, the first `count` after settling them. A and G are in those bases."""
+    directions, costs, diagonals = bases
     size = inner.shape[1]
-    rows, v, work, shift = np.empty(size, np.int64), np.empty(size), np.empty((size + 1, size)), np.empty(size)
+    wavelet, scratch = workspace(size, size)
+    rows, v = wavelet
+    shift = np.empty(size)
     for block in range(len(inner)):
-        a, g, basis, ceiling = inner[block], gram[block], directions[block].copy(), 0.0
-        if costs[block, 0] <= 100 * FAINT * np.trace(g):
+        a, g = inner[block], gram[block]
+        if costs[block, 0] <= NEARLY_FREE * np.trace(g):
             continue
+        basis = directions[block].copy()
+        ceiling = 0.0
         for t in range(size):
-            live, cheapest, cost = size - t, 0, np.inf
+            live = size - t
+            cheapest = 0
+            cost = np.inf
             for i in range(live):
-                rows[i], v[i] = i, 0.0
+                rows[i] = i
+                v[i] = 0.0
                 if g[i, i] - a[i, i] ** 2 < cost:
-                    cheapest, cost = i, g[i, i] - a[i, i] ** 2
+                    cheapest = i
+                    cost = g[i, i] - a[i, i] ** 2
             v[cheapest] = 1.0
-            cost = settle(a, g, rows, v, live, np.int64(2), work) if t < count else cost
+            touched = 1
+            if t < count:
+                cost = settle(Block(a, g, live), wavelet, live, LOCALIZING_ROUNDS, scratch.square)
+                touched = live
             as_reflector(rows, v, live)
-            touched = live if t < count else 1
-            retire_row(a, g, live, rows, v, touched, shift)
-            householder_rows(basis, rows[:touched], v[:touched], shift)
+            reflect_to_end(a, live, rows, v, touched, shift)
+            retire_from_gram(g, a, live, rows, v, touched, shift)
+            reflect_rows(basis, rows[:touched], v[:touched], shift)
             for c in range(size):
-                directions[block, t, c], basis[rows[0], c] = basis[rows[0], c], basis[live - 1, c]
-            costs[block, t] = ceiling = max(ceiling, 2 * cost)
+                directions[block, t, c] = basis[rows[0], c]
+                basis[rows[0], c] = basis[live - 1, c]
+            ceiling = max(ceiling, 2 * cost)
+            costs[block, t] = ceiling
             diagonals[block, t] = a[live - 1, live - 1]
 
 
 @compiled
-def householder_rows(x: Floats, rows: Ints, v: Floats, shift: Floats) -> None:
-    norm = 0.0
+def reflect_rows(x: Floats, rows: Ints, v: Floats, shift: Floats) -> None:
+    """Reflect these rows of x by v. `shift` is scratch."""
     for c in range(len(shift)):
         shift[c] = 0.0
+    norm = 0.0
     for p, i in enumerate(rows):
         norm += v[p] * v[p]
         for c in range(len(shift)):
@@ -89,17 +125,18 @@ def householder_rows(x: Floats, rows: Ints, v: Floats, shift: Floats) -> None:
             x[i, c] -= share * shift[c]
 
 
-def sharpen(array: Floats, rows: Ints, directions: Floats, costs: Floats, diagonals: Floats) -> None:
-    """Rank again the faint directions, from the rows of the matrix themselves.
+def sharpen(active: Searchable, rows: Ints, basis: Bases) -> None:
+    """Rank again the faint directions of one block's basis, from the rows of the matrix themselves.
 
     Without this, no error below 1e-8 could be reached on a very smooth kernel.
     """
-    energies = costs / 2 + diagonals**2
-    if len(rows) < 2 or energies[0] > FAINT * energies.max():
+    directions, costs, diagonals = basis
+    squared_norms = costs / 2 + diagonals**2
+    if len(rows) < 2 or squared_norms[0] > FAINT * squared_norms.max():
         return
-    faint = np.argmin(np.append(energies <= 1e-8 * energies.max(), False))
-    residuals = directions[:faint] @ array[rows]
-    energies, turn = np.linalg.eigh(residuals @ residuals.T)
+    faint = np.argmin(np.append(squared_norms <= HALF_FAINT * squared_norms.max(), False))
+    images = directions[:faint] @ active.dense_rows(rows)
+    squared_norms, turn = np.linalg.eigh(images @ images.T)
     directions[:faint] = turn.T @ directions[:faint]
-    diagonals[:faint] = ((turn.T @ residuals[:, rows]) * directions[:faint]).sum(axis=1)
-    costs[:] = np.maximum.accumulate(np.append(2 * np.maximum(energies, 0), costs[faint:]))
+    diagonals[:faint] = ((turn.T @ images[:, rows]) * directions[:faint]).sum(axis=1)
+    costs[:] = np.maximum.accumulate(np.append(2 * np.maximum(squared_norms, 0), costs[faint:]))

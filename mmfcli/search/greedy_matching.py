@@ -7,12 +7,13 @@ place for each partner, and may have one more for retiring alone.
 
 import numpy as np
 
-from mmfcli.active.interface import Quota
 from mmfcli.runtime.arrays import Int, Ints
 from mmfcli.runtime.jit import compiled, inline, prefetch
+from mmfcli.search.interface import Quota
 
 PLACE_MASK = 2**40 - 1
 NO_OFFER = 2**63 - 1
+OFFERS_AHEAD = 16
 
 
 @inline
@@ -27,13 +28,14 @@ def accept(offers: Ints, best: Ints, partners: Ints, quota: Quota, shuffle: np.r
     together. With `shuffle`, rows drawn at random take their best free offer instead.
     """
     if shuffle:
-        queue, limit = np.sort(offers)[shuffle.permutation(len(offers))].ravel(), NO_OFFER
+        queue = np.sort(offers)[shuffle.permutation(len(offers))].ravel()
+        limit = NO_OFFER
     else:
-        best.partition(quota.most - 1)
-        queue, limit = offers.ravel(), best[quota.most - 1] | PLACE_MASK
+        queue = offers.ravel()
         queue.sort()
-    accepted = np.empty(quota.most, np.int64)
-    accepted = accepted[: accept_in_order(queue, partners, offers.shape[1], limit, quota.least, accepted)]
+        best.partition(quota.most - 1)
+        limit = best[quota.most - 1] | PLACE_MASK
+    accepted = accept_in_turn(queue, partners, limit, quota.least, quota.most)
     if quota.allowance < np.inf:
         costs = np.where(accepted > PLACE_MASK, accepted | PLACE_MASK, 0).view(np.float64)  # rounded up
         accepted = accepted[: quota.affordable(costs)]
@@ -41,21 +43,24 @@ def accept(offers: Ints, best: Ints, partners: Ints, quota: Quota, shuffle: np.r
 
 
 @compiled
-def accept_in_order(queue: Ints, partners: Ints, places: int, limit: int, least: int, accepted: Ints) -> int:
+def accept_in_turn(queue: Ints, partners: Ints, limit: int, least: int, most: int) -> Ints:
     """Accept each offer whose rows are free; past `limit`, only until there are `least`."""
-    width, taken, count = np.uint64(places), np.zeros(len(partners), np.bool_), 0
+    places = np.uint64(len(queue) // len(partners))
+    taken = np.zeros(len(partners), np.bool_)
+    accepted = np.empty(most, np.int64)
+    count = 0
     for at in range(len(queue)):
         offered = queue[at]
         if offered == NO_OFFER:
             continue
-        if count == len(accepted) or (offered > limit and count >= least):
+        if count == most or (offered > limit and count >= least):
             break
-        if at + 16 < len(queue):
-            prefetch(partners, np.uint64(queue[at + 16] & PLACE_MASK) // width)
-        i, place = divmod(np.uint64(offered & PLACE_MASK), width)
+        if at + OFFERS_AHEAD < len(queue):
+            prefetch(partners, np.uint64(queue[at + OFFERS_AHEAD] & PLACE_MASK) // places)
+        i, place = divmod(np.uint64(offered & PLACE_MASK), places)
         j = np.uint64(partners[i, place]) if place < partners.shape[1] else i
         if not taken[i] and not taken[j]:
             taken[i] = taken[j] = True
             accepted[count] = offered
             count += 1
-    return count
+    return accepted[:count]

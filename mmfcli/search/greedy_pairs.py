@@ -2,64 +2,71 @@
 
 import numpy as np
 
-from mmfcli.active.interface import Quota, Searchable, Step
+from mmfcli.active.interface import Searchable, Step
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Index, Ints
 from mmfcli.runtime.jit import compiled, prefetch
-from mmfcli.runtime.threads import split
+from mmfcli.runtime.threads import split_evenly
 from mmfcli.search.greedy_matching import NO_OFFER, accept, offer
-from mmfcli.search.pair_angle import half_angle, pair_angle
-from mmfcli.search.partners import SURVEYED, likely_partners
+from mmfcli.search.interface import ParallelSearch, Quota
+from mmfcli.search.neighbours import Candidates, candidates_of
+from mmfcli.search.pair_angle import ESTIMATE, EXACT, half_angle, pair_angle
 
 # A row whose partners are taken may find a good one at the next level, so retiring it unrotated
-# ranks as if it cost this much more.
+# ranks as if it cost this much more. Benchmark: orders.
 PATIENCE = 1.5
+# A rotation that saves less than this share of a row's cost saves only rounding.
+WORTHWHILE = 1e-9
+ROWS_AHEAD = 6
+# Working out angles for a row takes as long as reading this many entries.
+ANGLES_COST = 40
 
 
-def match_pairs(active: Searchable, quota: Quota, shuffle: np.random.Generator | None = None) -> Step:
+class GreedyPairs(ParallelSearch):
     """Take the cheapest offers first or, with `shuffle`, the best free offer of rows drawn at random."""
-    n = len(active.diagonal)
-    survey = active.survey(max(SURVEYED, active.breadth))
-    partners = likely_partners(survey, active.breadth)
-    table = (active.diagonal, survey.energy, partners, *active.couplings(partners))
-    width = partners.shape[1] + 1
-    offers, best = np.empty((n, width), np.int64), np.empty(n, np.int64)
-    split(price_offers, (n, 40), *table, offers, best)
-    del survey
-    rows, places = np.divmod(np.sort(accept(offers, best, partners, quota, shuffle)), width)
-    paired = places < width - 1
-    step = rotate_pairs(rows[paired], places[paired], *table)
-    return Step(step.rotations, np.concatenate([step.retired, rows[~paired].astype(Index)]), pairs=True)
+
+    def propose(self, active: Searchable, quota: Quota) -> Step:
+        candidates = candidates_of(active, active.breadth)
+        alone = candidates.partners.shape[1]  # the place of the offer to retire unrotated
+        offers = np.empty((active.size, alone + 1), np.int64)
+        best = np.empty(active.size, np.int64)
+        split_evenly(price_offers, active.size, ANGLES_COST, candidates, offers, best)
+        accepted = accept(offers, best, candidates.partners, quota, self.shuffle)
+        rows, places = np.divmod(np.sort(accepted), alone + 1)
+        paired = places < alone
+        step = rotate_pairs(rows[paired], places[paired], candidates)
+        return Step(step.rotations, np.concatenate([step.retired, rows[~paired].astype(Index)]), pairs=True)
 
 
-def rotate_pairs(rows: Ints, places: Ints, *table: Floats | Ints) -> Step:
+def rotate_pairs(rows: Ints, places: Ints, candidates: Candidates) -> Step:
     """Rotate each of `rows` with its partner at `places`, by the best angle."""
-    pairs, values = np.empty((len(rows), 2), Index), np.empty(len(rows))
-    split(solve_pairs, (len(rows), 40), rows, places, *table, pairs, values)
+    pairs = np.empty((len(rows), 2), Index)
+    values = np.empty(len(rows))
+    split_evenly(solve_pairs, len(rows), ANGLES_COST, rows, places, candidates, pairs, values)
     return Step(Rotations.of_pairs(pairs, values), pairs[:, 0].copy(), pairs=True)
 
 
 @compiled
-def price_offers(
-    first: int, last: int, diagonal: Floats, energy: Floats, partners: Ints, entries: Floats, products: Floats,
-    offers: Ints, best: Ints,
-) -> None:  # fmt: skip
+def price_offers(first: int, last: int, candidates: Candidates, offers: Ints, best: Ints) -> None:
+    """Fill in each row's offers, with a partner or alone, and the best of them."""
+    diagonal, squared_norms, partners, entries, products = candidates
     width = offers.shape[1]
+    alone = width - 1
     for i in range(first, last):
         cheapest = NO_OFFER
         for place in range(width):
-            if place == width - 1:
-                cost = PATIENCE * energy[i]
+            if place == alone:
+                cost = PATIENCE * squared_norms[i]
             elif np.isnan(entries[i, place]):
                 cost = np.inf
             else:
                 j = partners[i, place]
-                cost = pair_angle(diagonal, energy, i, j, entries[i, place], products[i, place], 0)[0]
-                if cost >= energy[i] * (1 - 1e-9):
+                cost = pair_angle(diagonal, squared_norms, i, j, entries[i, place], products[i, place], ESTIMATE)[0]
+                if cost >= squared_norms[i] * (1 - WORTHWHILE):
                     cost = np.inf
-            if place < width - 1 and i + 6 < last:
-                prefetch(diagonal, partners[i + 6, place])
-                prefetch(energy, partners[i + 6, place])
+            if place < alone and i + ROWS_AHEAD < last:
+                prefetch(diagonal, partners[i + ROWS_AHEAD, place])
+                prefetch(squared_norms, partners[i + ROWS_AHEAD, place])
             offers[i, place] = offer(2 * cost, i * width + place)
             cheapest = min(cheapest, offers[i, place])
         best[i] = cheapest
@@ -67,14 +74,19 @@ def price_offers(
 
 @compiled
 def solve_pairs(
-    first: int, last: int, rows: Ints, places: Ints, diagonal: Floats, energy: Floats, partners: Ints,
-    entries: Floats, products: Floats, pairs: Ints, values: Floats,
-) -> None:  # fmt: skip
+    first: int, last: int, rows: Ints, places: Ints, candidates: Candidates, pairs: Ints, values: Floats
+) -> None:
+    """Fill in each pair's rows, the retiring one first, and the value of its reflection."""
+    diagonal, squared_norms, partners, entries, products = candidates
     for r in range(first, last):
-        i, place = rows[r], places[r]
+        i = rows[r]
+        place = places[r]
         j = int(partners[i, place])
-        _, cos2, sin2 = pair_angle(diagonal, energy, i, j, entries[i, place], products[i, place], 200)
+        _, cos2, sin2 = pair_angle(diagonal, squared_norms, i, j, entries[i, place], products[i, place], EXACT)
         if cos2 < 0:  # the row that is closer to the wavelet is the one to retire
-            i, j, cos2 = j, i, -cos2
-        c, s = half_angle(cos2, sin2)
-        pairs[r, 0], pairs[r, 1], values[r] = i, j, s / (1 + c)
+            i, j = j, i
+            cos2 = -cos2
+        cos, sin = half_angle(cos2, sin2)
+        pairs[r, 0] = i
+        pairs[r, 1] = j
+        values[r] = sin / (1 + cos)

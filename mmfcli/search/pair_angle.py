@@ -2,8 +2,19 @@
 
 from math import copysign, sqrt
 
-from mmfcli.runtime.arrays import Floats
+from mmfcli.runtime.arrays import TINY, Floats
 from mmfcli.runtime.jit import inline
+
+# No Newton step gives an estimate that is good enough to rank pairs. This many are never used up, and give the
+# angle to rounding.
+ESTIMATE = 0
+EXACT = 200
+NEWTON_TOLERANCE = 1e-15
+# Keeps the first guess of μ from zero. Below the second figure, p is zero but for that, and two minima tie.
+LEAST_P = 1e-60
+TIED_P = 1e-50
+# Past this y, the root of 1 − y² cancels.
+STEEP = 0.9
 
 
 @inline
@@ -20,39 +31,50 @@ def best_angle(
     px + qy + ry² plus a constant, least at x = −p/2μ and y = −q/2(μ + r) for the μ ≥ 0 that puts the
     point on the circle. The first guess of μ is exact if p, q or r is zero; `steps` Newton steps follow.
     """
-    half_gap, spread = 0.5 * gap, 0.5 * (outer_i - outer_j)
-    radius2 = half_gap * half_gap + entry * entry
-    flat = radius2 < 1e-300
-    inverse = 1 / sqrt(1.0 if flat else radius2)
-    along, across = 1.0 if flat else half_gap * inverse, entry * inverse
-    p, q, r = spread * along + product * across, spread * across - product * along, radius2
-    scale = 1 / (abs(p) + abs(q) + r + 1e-300)
-    half_p, half_q, r = 0.5 * abs(p) * scale + 1e-60, 0.5 * abs(q) * scale, r * scale
+    half_gap = 0.5 * gap
+    spread = 0.5 * (outer_i - outer_j)
+    squared_radius = half_gap * half_gap + entry * entry
+    flat = squared_radius < TINY
+    inverse_radius = 1 / sqrt(1.0 if flat else squared_radius)
+    along = 1.0 if flat else half_gap * inverse_radius
+    across = entry * inverse_radius
+    p = spread * along + product * across
+    q = spread * across - product * along
+
+    scale = 1 / (abs(p) + abs(q) + squared_radius + TINY)
+    half_p = 0.5 * abs(p) * scale + LEAST_P
+    half_q = 0.5 * abs(q) * scale
+    r = squared_radius * scale
     mu = max(half_p, sqrt(half_p * half_p + half_q * half_q) - r)
     for _ in range(steps):
-        x2, y2 = (half_p / mu) ** 2, (half_q / (mu + r)) ** 2
+        x2 = (half_p / mu) ** 2
+        y2 = (half_q / (mu + r)) ** 2
         change = (sqrt(x2 + y2) - 1) * (x2 + y2) / (x2 / mu + y2 / (mu + r))
-        if change <= 1e-15 * mu:
+        if change <= NEWTON_TOLERANCE * mu:
             break
         mu += change
+
     y = min(1.0, half_q / (mu + r))
-    x = sqrt(1 - y * y) if steps == 0 or y < 0.9 or half_p < 1e-50 else half_p / mu
-    x, y = -x if p > 0 else x, -copysign(y, q)
+    x = sqrt(1 - y * y) if steps == ESTIMATE or y < STEEP or half_p < TIED_P else half_p / mu
+    x = -x if p > 0 else x
+    y = -copysign(y, q)
     outer = 0.5 * (outer_i + outer_j) + p * x + q * y
-    return max(outer, 0.0) + radius2 * y * y, x * along + y * across, x * across - y * along
+    return max(outer, 0.0) + squared_radius * y * y, x * along + y * across, x * across - y * along
 
 
 @inline
 def pair_angle(
-    diagonal: Floats, energy: Floats, i: int, j: int, entry: float, product: float, steps: int
+    diagonal: Floats, squared_norms: Floats, i: int, j: int, entry: float, product: float, steps: int
 ) -> tuple[float, float, float]:
     """`best_angle` for rows i and j, from the rows' squared norms off the diagonal."""
     square = entry * entry
-    return best_angle(diagonal[i] - diagonal[j], entry, energy[i] - square, energy[j] - square, product, steps)
+    gap = diagonal[i] - diagonal[j]
+    return best_angle(gap, entry, squared_norms[i] - square, squared_norms[j] - square, product, steps)
 
 
 @inline
 def half_angle(cos2: float, sin2: float) -> tuple[float, float]:
     """(cos α, sin α), up to their common sign, without cancellation."""
     larger = sqrt(0.5 + 0.5 * abs(cos2))
-    return (larger, 0.5 * sin2 / larger) if cos2 >= 0 else (0.5 * sin2 / larger, larger)
+    smaller = 0.5 * sin2 / larger
+    return (larger, smaller) if cos2 >= 0 else (smaller, larger)

@@ -3,50 +3,118 @@
 import numpy as np
 
 from mmfcli.active.interface import Step
-from mmfcli.active.sequential import SequentialActive, as_reflector
+from mmfcli.active.sequential import SequentialActive, as_reflector, reflector_of, retire_from_gram
 from mmfcli.rotations.reflectors import Rotations
-from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
+from mmfcli.runtime.arrays import TINY, Array, Floats, Index, Ints, offsets, strips
 from mmfcli.runtime.jit import compiled, inline
-from mmfcli.runtime.threads import split
-from mmfcli.search._support_growth import next_wavelet, scratch
-from mmfcli.search.pair_angle import half_angle, pair_angle
+from mmfcli.runtime.threads import each, split
+from mmfcli.search._support_growth import UNKNOWN, Block, next_wavelet, workspace
+from mmfcli.search.interface import Quota, Search
+from mmfcli.search.pair_angle import EXACT, half_angle, pair_angle
 
-# The rows tried afresh at each level, times the rows that are active.
+# These take cubic time, on a dense copy.
+LARGEST_SEQUENTIAL = 10_000
+# The rows whose supports are grown afresh at each level: this many, and the second figure over the rows that are
+# active. Benchmark: methods.
+FEWEST_REGROWN = 2
 REGROWN = 2048
+# Downdates of the Gram matrix cancel, so it is rebuilt once only this share of its trace is left.
+STALE_GRAM = 1e-4
+GRAM_STRIP = 256
+# A bound is loosened by this share, which keeps rounding from making the winner depend on the threads.
+BOUND_MARGIN = 1e-12
+# A variance counts as at least this share of the largest.
+LEAST_VARIANCE = 1e-15
+# A vectorized loop reads this many entries in the time that a sparse one reads one.
+LANES = 8
 
 
-def jacobi_step(active: SequentialActive, order: int, shuffle: np.random.Generator | None) -> Step:
-    """The best pair, or the cheapest grown support; with `shuffle`, the best for a random row."""
-    a, g, live = active.a, active.gram(), active.live
-    pivot = int(shuffle.integers(live)) if shuffle else -1
-    if order > 2:
-        rows, v, lines, work = scratch(order, live)
-        if not shuffle:  # remembered costs go stale, so the most promising rows are tried afresh
-            active.known[np.argsort(active.known[:live], kind="stable")[: 2 + REGROWN // live]] = -1
-        _, size = next_wavelet(a, g, live, pivot, active.known, True, rows, v, lines, work)
-        return _step(rows[:size], v[:size])
-    diagonal = active.diagonal.copy()
-    energy = g.diagonal()[:live] - diagonal**2
-    if shuffle:
-        found = [best_pair(pivot, pivot + 1, a, g, diagonal, energy, True)]
-    else:
-        found = split(best_pair, offsets(np.arange(live) // 8), a, g, diagonal, energy, False)
-    _, i, j, c, s = min(found)
-    return _pair_step(i, j, c, s)
+class SequentialSearch(Search[SequentialActive]):
+    one_at_a_time = True
+
+    def activate(self, a: Array) -> SequentialActive:
+        return SequentialActive(a.copy() if isinstance(a, np.ndarray) else a.toarray(), a.shape[0])
 
 
-def treelet_step(active: SequentialActive) -> Step:
+class Treelets(SequentialSearch):
     """Decorrelate the two most correlated rows, and retire the one with the smaller variance."""
-    a, live = active.a, active.live
-    variances = abs(active.diagonal)
-    scale = 1 / np.sqrt(np.maximum(variances, 1e-15 * variances.max() + 1e-100))
-    _, i, j = min(split(most_correlated, offsets(np.arange(live) // 8), a, scale))
-    values, vectors = np.linalg.eigh(a[np.ix_([i, j], [i, j])])
-    return _pair_step(i, j, *vectors[:, abs(values).argmin()])
+
+    def propose(self, active: SequentialActive, quota: Quota) -> Step:
+        variances = abs(active.diagonal)
+        scale = 1 / np.sqrt(np.maximum(variances, LEAST_VARIANCE * variances.max() + TINY ** (1 / 3)))
+        _, i, j = min(split(most_correlated, _triangle(active.live), active.array, scale))
+        values, vectors = np.linalg.eigh(active.array[np.ix_([i, j], [i, j])])
+        return _pair_step(i, j, *vectors[:, abs(values).argmin()])
 
 
-def _pair_step(i: int, j: int, c: float, s: float) -> Step:
-    rows, v = np.array([i, j]), np.array([c, s])
+class Jacobi(SequentialSearch):
+    """The best pair, or the cheapest grown support; with `shuffle`, the best for a random row.
+
+    It keeps the Gram matrix of the active rows up to date, and the cost that each row last promised.
+    """
+
+    def __init__(self, order: int, shuffle: np.random.Generator | None) -> None:
+        self.order = order
+        self.shuffle = shuffle
+
+    def activate(self, a: Array) -> SequentialActive:
+        active = super().activate(a)
+        self._array = active.array
+        self._gram = np.zeros(a.shape)
+        self._known = np.full(active.live, UNKNOWN)
+        self._fresh_trace = np.inf
+        return active
+
+    def propose(self, active: SequentialActive, quota: Quota) -> Step:
+        self._refresh_gram(active.live)
+        pivot = int(self.shuffle.integers(active.live)) if self.shuffle else None
+        if self.order > 2:
+            return self._grown(Block(active.array, self._gram, active.live), pivot)
+        diagonal = active.diagonal.copy()
+        squared_norms = self._gram.diagonal()[: active.live] - diagonal**2
+        matrices = (active.array, self._gram)
+        if pivot is None:
+            found = min(split(best_pair, _triangle(active.live), matrices, diagonal, squared_norms, False))
+        else:
+            found = best_pair(pivot, pivot + 1, matrices, diagonal, squared_norms, True)
+        return _pair_step(*found[1:])
+
+    def accept(self, step: Step) -> None:
+        rows, v = reflector_of(step)
+        live = len(self._known)
+        retire_from_gram(self._gram, self._array, live, rows, v, len(rows), np.empty(live))
+        self._known[rows[0]] = self._known[-1]
+        self._known = self._known[:-1]
+
+    def _grown(self, block: Block, pivot: int | None) -> Step:
+        wavelet, scratch = workspace(self.order, block.live)
+        if pivot is None:  # remembered costs go stale, so the most promising rows are tried afresh
+            regrown = FEWEST_REGROWN + REGROWN // block.live
+            self._known[np.argsort(self._known, kind="stable")[:regrown]] = UNKNOWN
+        draw = None if pivot is None else (pivot + 0.5) / block.live
+        _, size = next_wavelet(block, wavelet, self._known, True, scratch, draw)
+        return _step(wavelet.rows[:size], wavelet.v[:size])
+
+    def _refresh_gram(self, live: int) -> None:
+        if self._gram.diagonal()[:live].sum() >= STALE_GRAM * self._fresh_trace:
+            return
+        a = self._array[:live, :live]
+
+        def fill(rows: slice) -> None:
+            self._gram[rows, :live] = a[rows] @ a.T
+
+        each(fill, strips(live, GRAM_STRIP))
+        self._fresh_trace = self._gram.diagonal()[:live].sum()
+
+
+def _triangle(n: int) -> Ints:
+    """The offsets of the work in each row of a lower triangle."""
+    return offsets(np.arange(n) // LANES)
+
+
+def _pair_step(i: int, j: int, cos: float, sin: float) -> Step:
+    rows = np.array([i, j])
+    v = np.array([cos, sin])
     as_reflector(rows, v, 2)
     return _step(rows, v)
 
@@ -58,46 +126,56 @@ def _step(rows: Ints, v: Floats) -> Step:
 
 @compiled
 def best_pair(
-    first: int, last: int, a: Floats, g: Floats, diagonal: Floats, energy: Floats, all_columns: bool
+    first: int, last: int, matrices: tuple[Floats, Floats], diagonal: Floats, squared_norms: Floats, any_column: bool
 ) -> tuple[float, int, int, float, float]:
     """The cost, rows and wavelet of the cheapest pair (i, j) with j < i, or with any j.
 
     A pair costs at least the lower eigenvalue of its Gram matrix outside the pair. That bound needs
     no square root to test, and rules out nearly every pair.
     """
-    best, found = np.inf, (first, 0, 1.0, 0.0)
+    a, g = matrices
+    best = np.inf
+    found = (first, 0, 1.0, 0.0)
     for i in range(first, last):
-        stop, hopeful = len(energy) if all_columns else i, 0
+        stop = len(diagonal) if any_column else i
+        hopeful = 0
         for j in range(stop):
-            hopeful += may_beat(a[i, j], g[i, j], diagonal[i] + diagonal[j], energy[i], energy[j], best)
-        for j in range(stop if hopeful else 0):
-            if j != i and may_beat(a[i, j], g[i, j], diagonal[i] + diagonal[j], energy[i], energy[j], best):
-                product = g[i, j] - a[i, j] * (diagonal[i] + diagonal[j])
-                cost, cos2, sin2 = pair_angle(diagonal, energy, i, j, a[i, j], product, 200)
+            hopeful += may_beat(a[i, j], g[i, j], diagonal[i] + diagonal[j], squared_norms[i], squared_norms[j], best)
+        if hopeful == 0:
+            continue
+        for j in range(stop):
+            trace = diagonal[i] + diagonal[j]
+            if j != i and may_beat(a[i, j], g[i, j], trace, squared_norms[i], squared_norms[j], best):
+                product = g[i, j] - a[i, j] * trace
+                cost, cos2, sin2 = pair_angle(diagonal, squared_norms, i, j, a[i, j], product, EXACT)
                 if cost < best:
-                    c, s = half_angle(cos2, sin2)
-                    best, found = cost, (i, j, c, s)
+                    cos, sin = half_angle(cos2, sin2)
+                    best = cost
+                    found = (i, j, cos, sin)
         if best == 0:
             break
     return best, found[0], found[1], found[2], found[3]
 
 
 @inline
-def may_beat(entry: float, gram: float, trace: float, energy_i: float, energy_j: float, best: float) -> bool:
-    # The margin keeps rounding from making the winner depend on the order of the search.
-    bar = best + 1e-12 * (abs(energy_i) + abs(energy_j)) + entry * entry
-    return (energy_i <= bar) | ((energy_i - bar) * (energy_j - bar) <= (gram - entry * trace) ** 2)
+def may_beat(entry: float, gram: float, trace: float, square_i: float, square_j: float, best: float) -> bool:
+    bar = best + BOUND_MARGIN * (abs(square_i) + abs(square_j)) + entry * entry
+    return (square_i <= bar) | ((square_i - bar) * (square_j - bar) <= (gram - entry * trace) ** 2)
 
 
 @compiled
 def most_correlated(first: int, last: int, a: Floats, scale: Floats) -> tuple[float, int, int]:
     """The pair with j < i of largest |a_ij| scale_i scale_j, after that value negated."""
-    best, found = -1.0, (first, 0)
+    best = -1.0
+    found = (first, 0)
     for i in range(first, last):
         larger = 0
         for j in range(i):
             larger += abs(a[i, j]) * scale[j] * scale[i] > best
-        for j in range(i if larger else 0):
+        if larger == 0:
+            continue
+        for j in range(i):
             if abs(a[i, j]) * scale[j] * scale[i] > best:
-                best, found = abs(a[i, j]) * scale[j] * scale[i], (i, j)
+                best = abs(a[i, j]) * scale[j] * scale[i]
+                found = (i, j)
     return -best, found[0], found[1]

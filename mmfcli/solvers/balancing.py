@@ -10,8 +10,10 @@ from mmfcli.runtime.jit import compiled
 
 # A matrix whose asymmetry is below this is symmetric but for the rounding of its row weights.
 SYMMETRIC = 1e-13
+# An asymmetry of up to this many times the entries' precision is their rounding, which no weights can mend.
+ROUNDED_ENTRIES = 8
 # Convection can be scaled away too, but by weights that grow exponentially along the flow, which past this
-# range cost more iterations than they save. Set by `make bench ARGS=systems`.
+# range cost more iterations than they save. Benchmark: systems.
 WIDEST_DIAGONAL_RANGE = 1e14
 
 
@@ -53,7 +55,7 @@ def balanced(a: sp.csr_array, precision: float) -> Balanced:
 
     best_weights = np.sign(inverse)
     least = _asymmetry(sp.diags_array(best_weights) @ a)
-    if least > max(8 * precision, SYMMETRIC):
+    if least > max(ROUNDED_ENTRIES * precision, SYMMETRIC):
         for weights in (inverse, _matching_weights(a, inverse)):
             if weights is not None and (asymmetry := _asymmetry(sp.diags_array(weights) @ a)) < least / 2:
                 best_weights = weights

@@ -12,7 +12,7 @@ Operator = Callable[[Floats], Floats]
 # Called with the residual after each iteration; True ends the method.
 Monitor = Callable[[Floats], bool]
 
-# GMRES keeps this many vectors. Set by `make bench ARGS=systems`.
+# GMRES keeps this many vectors. Benchmark: systems.
 RESTART = 60
 
 

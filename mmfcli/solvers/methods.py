@@ -12,6 +12,7 @@ from mmfcli.solvers.null_space import Constants
 # Below this share of `|p|ᵀ |A| |p|`, a negative `pᵀAp` is rounding in a null vector.
 ROUNDED_CURVATURE = 1e-13
 # The incomplete LU factors drop entries below this share, and have at most this many times A's entries.
+# Benchmark: systems.
 LU_DROP = 1e-6
 LU_FILL = 30
 
@@ -31,21 +32,21 @@ class SymmetricSolver:
         self.a = a
         self.times = times
         self.constants = constants
-        self.cycle = Multigrid(a)
+        self.multigrid = Multigrid(a)
 
     @property
     def method(self) -> str:
-        return "cg" if self.cycle.definite else "minres"
+        return "cg" if self.multigrid.definite else "minres"
 
     def solve(self, b: Floats, done: krylov.Monitor) -> Floats:
-        if self.cycle.definite:
+        if self.multigrid.definite:
             try:
                 return krylov.conjugate_gradients(self.times, self._precondition, b, done)
             except krylov.NotDefinite as found:
                 p = found.direction
                 if not p @ self.times(p) < -ROUNDED_CURVATURE * (abs(p) @ (abs(self.a) @ abs(p))):
                     return found.x
-            self.cycle = Multigrid(self.a, definite=False)
+            self.multigrid = Multigrid(self.a, definite=False)
         return krylov.minres(self.times, self._precondition, b, done)
 
     def strengthen(self) -> bool:
@@ -54,8 +55,8 @@ class SymmetricSolver:
 
     def _precondition(self, residual: Floats) -> Floats:
         if self.constants is None:
-            return self.cycle.apply(residual)
-        return self.constants.removed_from(self.cycle.apply(self.constants.removed_from(residual)))
+            return self.multigrid.cycle(residual)
+        return self.constants.removed_from(self.multigrid.cycle(self.constants.removed_from(residual)))
 
 
 class GeneralSolver:
@@ -70,8 +71,8 @@ class GeneralSolver:
         self.weights = row_weights(a)
         self.preconditioner = "multigrid"
         self._tried_lu = False
-        cycle = Multigrid(sp.csr_array((a + a.T) / 2))
-        self._precondition: krylov.Operator = lambda residual: cycle.apply(residual / self.weights)
+        multigrid = Multigrid(sp.csr_array((a + a.T) / 2))
+        self._precondition: krylov.Operator = lambda residual: multigrid.cycle(residual / self.weights)
 
     def solve(self, b: Floats, done: krylov.Monitor) -> Floats:
         return krylov.gmres(
@@ -85,7 +86,7 @@ class GeneralSolver:
         """Turn to incomplete LU factors, once. Returns whether they could be had."""
         from scipy.sparse.linalg import spilu
 
-        if self._tried_lu or not memory.fits(24 * LU_FILL * self.a.nnz):
+        if self._tried_lu or not memory.fits(2 * 12 * LU_FILL * self.a.nnz):
             return False
         self._tried_lu = True
         try:

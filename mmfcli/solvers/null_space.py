@@ -37,7 +37,7 @@ def constant_null_vectors(a: sp.csr_array, precision: float) -> Constants | None
     grounded = abs(sums) > terms * rounding
     if grounded.all():
         return None
-    components = components_of(a, symmetric=False)
+    components = components_of(a, directed=True)
     singular = np.bincount(components, grounded) == 0
     singular &= abs(np.bincount(components, sums)) <= np.bincount(components, np.sqrt(terms) * rounding)
     if not singular.any():

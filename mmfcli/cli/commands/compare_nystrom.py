@@ -1,32 +1,34 @@
 """`mmf compare-nystrom`."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from mmfcli.cli import options as shared
-from mmfcli.cli.session import Report, Session
-from mmfcli.files.input_options import InputOptions
+import mmfcli
+from mmfcli.cli.common import options, outputs
+from mmfcli.cli.common.session import Report, Session
+from mmfcli.files.read_options import ReadOptions
 from mmfcli.runtime.memory import in_words
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 
 @click.command("compare-nystrom")
-@click.argument("matrix", metavar="INPUT", type=shared.FILE)
+@click.argument("file", metavar="INPUT", type=options.FILE)
 @click.option(
-    "--ranks", type=shared.Counts(), help="The ranks, and core sizes, to compare at.  [default: 25,50,100, up to n / 2]"
+    "--ranks",
+    type=options.Counts(),
+    help="The ranks, and core sizes, to compare at.  [default: 25,50,100, up to n / 2]",
 )
-@click.option(
-    "--trials", type=shared.POSITIVE, default=5, metavar="N", help="Runs of each random method.  [default: 5]"
-)
-@shared.order_option
-@shared.seed_option
-@shared.plot_option
-@shared.input_options
-@shared.session_options
-def compare_nystrom(
-    session: Session, matrix: str, ranks: list[int] | None, plot: str | None, taking: InputOptions, **choices: Any
-) -> None:
+@options.count_option("--trials", default=5, help="Runs of each random method.  [default: 5]")
+@options.order_option
+@options.seed_option
+@options.plot_option
+@options.read_options
+@options.session_options
+def compare_nystrom(session: Session, file: str, plot: str | None, reading: ReadOptions, **choices: Any) -> None:
     """Compare MMF with Nyström at equal rank and at equal bytes.
 
     The rivals are Nyström with uniform, leverage-score and randomly pivoted columns, and column
@@ -37,48 +39,45 @@ def compare_nystrom(
       mmf compare-nystrom kernel.npy
       mmf compare-nystrom points.npy --as rbf --ranks 10,20,40,80 --plot contest.png
     """
-    session.check_files([matrix], [], [plot])
+    session.check_files([file], outputs.binary(plot))
+    matrix = session.symmetric(session.open(file), reading)
 
-    from mmfcli.lowrank.comparison import compare_nystrom as compare
+    comparison = mmfcli.compare_nystrom(matrix, progress=session.progress, **choices)
 
-    intake, contents = taking.symmetric(session.open(matrix))
-    contest = compare(intake, ranks, progress=session.progress, **choices)
     if plot:
-        from mmfcli.plots.figures import plot_contest
-
-        session.writing(plot)
-        plot_contest(plot, contest)
-    session.finish({"n": intake.n, **asdict(contest), "input": contents.about}, _show)
+        mmfcli.plot(comparison, path=session.writing(plot))
+    session.finish({"n": matrix.n, **asdict(comparison), "input": matrix.about}, _show)
 
 
-def _show(report: Report) -> list[Any]:
+def _show(report: Report) -> list["RenderableType"]:
     from rich.text import Text
 
-    from mmfcli.cli.terminal import describe_input, facts, grid
+    from mmfcli.cli.common.terminal import describe_input, facts, grid
 
-    def line(row: Report) -> list[Any]:
-        error, spectral = (
-            "~" * (key in row["estimated"] and row[key] > 0) + f"{row[key]:.3g}"
-            for key in ("relative_error", "spectral_error")
-        )
-        spread = "{:.2g}–{:.2g}".format(*row["error_spread"]) if row["trials"] > 1 else ""
-        return [
-            row["method"],
-            None if row["method"] == "diagonal" else row["rank"],
-            in_words(row["stored_bytes"]),
-            error,
-            spread,
-            spectral,
-            f"{row['seconds']:.3f}",
-        ]
-
-    rows = [row for row in report["results"] if row["method"] != "diagonal" or row is report["results"][-1]]
-    coherence = "; ".join(
-        f"{'~' * (row['estimated'] or row['ill_defined'])}{row['gamma']:.3g} at rank {row['rank']}"
-        for row in report["coherence"]
-    )
-    notes = {"Input": describe_input(report["input"]), "Coherence γ": coherence}
-    notes |= {f"No {method}": reason for method, reason in report["left_out"].items()}
-    table = grid(("Method", "Rank", "Size", "Error", "Spread", "Spectral", "Seconds"), map(line, rows), left=1)
+    *others, last = report["results"]
+    rows = [*(row for row in others if row["method"] != "diagonal"), last]  # the diagonal has no rank
+    table = grid(("Method", "Rank", "Size", "Error", "Spread", "Spectral", "Seconds"), map(_line, rows), left=1)
     table.caption = "Relative errors, as medians over the trials; ~ marks an estimate."
+    coherences = [
+        f"{_figure(row['gamma'], row['estimated'] or row['ill_defined'])} at rank {row['rank']}"
+        for row in report["coherence"]
+    ]
+    notes = {"Input": describe_input(report["input"]), "Coherence γ": "; ".join(coherences)}
+    notes |= {f"No {method}": reason for method, reason in report["left_out"].items()}
     return [table, facts(notes), Text(report["verdict"])]
+
+
+def _line(row: Report) -> list[object]:
+    return [
+        row["method"],
+        None if row["method"] == "diagonal" else row["rank"],
+        in_words(row["stored_bytes"]),
+        _figure(row["relative_error"], "relative_error" in row["estimated"]),
+        "{:.2g}–{:.2g}".format(*row["error_spread"]) if row["trials"] > 1 else "",
+        _figure(row["spectral_error"], "spectral_error" in row["estimated"]),
+        f"{row['seconds']:.3f}",
+    ]
+
+
+def _figure(value: float, is_estimate: bool) -> str:
+    return f"~{value:.3g}" if is_estimate and value > 0 else f"{value:.3g}"

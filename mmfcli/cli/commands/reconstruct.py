@@ -1,49 +1,60 @@
 """`mmf reconstruct`."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
-from mmfcli.cli import options as shared
-from mmfcli.cli.session import Report, Session
-from mmfcli.errors import MMFError, OptionError
-from mmfcli.files.input_options import InputOptions
+import mmfcli
+from mmfcli.cli.common import options, outputs
+from mmfcli.cli.common.session import Report, Session, fields
+from mmfcli.errors import OptionError, naming
+from mmfcli.files.file_names import format_of
+from mmfcli.files.read_options import ReadOptions
+from mmfcli.options import PARTS
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from mmfcli.factors.factorization import Factorization
     from mmfcli.runtime.arrays import Ints
 
-ADVICE = "pick rows with --rows, drop small entries with --drop, or write the sparse --part basis and --part h"
-
 
 @click.command()
-@click.argument("file", metavar="FACTORS", type=shared.FILE)
-@shared.output_option("The matrix to write: .mtx, .npz, .npy, .h5, .tsv or .csv.")
+@click.argument("file", metavar="FACTORS", type=options.FILE)
+@options.file_option("-o", "--output", help="The matrix to write: .mtx, .npz, .npy, .h5, .tsv or .csv.")
 @click.option(
-    "--part",
-    type=click.Choice(["approximation", "basis", "h", "core"]),
-    default="approximation",
-    help="Qᵀ H Q (the default), Q, H, or the core block of H.",
+    "--part", type=click.Choice(PARTS), default="approximation", help="Qᵀ H Q (the default), Q, H, or H's core block."
 )
 @click.option("--rows", metavar="LIST", help="Only these rows, counted from 0, such as 3,10:20 (20 is left out).")
 @click.option("--nodes", metavar="LIST", help="Only the rows of these node ids, separated by commas.")
 @click.option(
     "--drop", type=click.FloatRange(min=0), metavar="T", help="Leave out entries of size T or less, and write sparse."
 )
-@click.option("--ids", type=shared.FILE, metavar="FILE", help="Also write the node id of each output row, one a line.")
-@click.option("--against", type=shared.FILE, metavar="INPUT", help="Measure the error against this matrix.")
-@shared.format_option
-@shared.input_options
-@shared.session_options
+@options.file_option("--ids", help="Also write the node id of each output row, one a line.")
+@click.option("--against", type=options.FILE, metavar="INPUT", help="Measure the error against this matrix.")
+@options.format_option
+@options.read_options
+@options.session_options
 def reconstruct(
-    session: Session, file: str, output: str | None, part: str, rows: str | None, nodes: str | None,
-    drop: float | None, ids: str | None, against: str | None, kind: str | None, taking: InputOptions,
-) -> None:  # fmt: skip
+    session: Session,
+    file: str,
+    output: str | None,
+    part: str,
+    rows: str | None,
+    nodes: str | None,
+    drop: float | None,
+    ids: str | None,
+    against: str | None,
+    file_format: str | None,
+    reading: ReadOptions,
+) -> None:
     """Write the approximation or a factor as a matrix, or check the error.
 
     The approximation is dense even for a sparse matrix, and is written in blocks. With --against, the
-    input is taken as it was for `mmf factorize`; input options given here take precedence.
+    input is taken as it was for `mmf factorize`; input options given here take precedence, so --as none
+    takes a matrix that is derived already.
 
     \b
     Examples:
@@ -54,123 +65,67 @@ def reconstruct(
     """
     if not (output or against):
         raise OptionError("there is nothing to do; give -o FILE, --against INPUT or both")
-    if rows and nodes:
-        raise OptionError("give --rows or --nodes, not both")
-    kind = shared.output_format(output, kind)
-    text, binary = shared.by_kind(output, kind)
-    session.check_files([file, against], [*text, ids], binary)
+    file_format = file_format or format_of(output or "", "mtx")
+    session.check_files([file, against], outputs.in_format(output, file_format), outputs.text(ids))
 
-    from mmfcli.factors.export import part_of
-    from mmfcli.files import atomic
-    from mmfcli.files.factor_file import read_factors
-    from mmfcli.files.writing import RowBlocks, write_matrix
-    from mmfcli.formats.delimited import as_cells, write_rows
+    import numpy as np
 
-    factors = read_factors(session.open(file))
-    report: Report = {"n": factors.n, "core_size": factors.core_size, "relative_error": factors.relative_error}
-    everything = factors.core_rows if part == "core" else range(factors.n)
-    chosen = _chosen(factors, everything, rows, nodes)
+    from mmfcli.files.factor_file import factors_in
+    from mmfcli.files.writing import write_ids
+
+    factors = factors_in(session.open(file))
+    report = fields(factors, "n", "core_size", "relative_error")
+    chosen = None if rows is None else _listed_rows(rows, factors.core_size if part == "core" else factors.n)
     if against:
-        report |= _measured(session, factors, against, taking)
+        report |= _verified(session, factors, against, reading)
     if output:
-        session.writing(output)
-        matrix = part_of(factors, part, chosen, drop, session.stage("Reconstructing"))
-        names = _names(factors, everything, chosen)
-        if isinstance(matrix, tuple):
-            matrix = RowBlocks(matrix[0], matrix[1], symmetric=chosen is None)
-        labelled = factors.nodes is not None or part == "core"
-        write_matrix(
-            output, kind, matrix, names if labelled else None, ADVICE if part == "approximation" else "write .npz"
-        )
+        session.progress("Reconstructing")
+        wanted = None if nodes is None else nodes.split(",")
+        matrix = mmfcli.reconstruct(factors, part, rows=chosen, nodes=wanted, drop=drop, progress=session.progress)
+        mmfcli.write(session.writing(output), matrix, format=file_format, progress=session.progress)
         if ids:
-            with atomic.written(ids, seekable=False) as stream:
-                write_rows(stream, zip(as_cells(names), strict=True))
-        report |= {"part": part, "shape": matrix.shape, "nonzeros": getattr(matrix, "nnz", None), "output": output}
+            numbers = np.array(wanted, int) if wanted and matrix.nodes is None else chosen
+            numbers = np.arange(matrix.n) if numbers is None else numbers
+            write_ids(session.writing(ids), numbers if matrix.nodes is None else matrix.nodes)
+        nonzeros = getattr(matrix.matrix, "nnz", None) if matrix.is_sparse else None
+        report |= {"part": part, "shape": matrix.shape, "nonzeros": nonzeros, "output": output}
     session.finish(report, _show)
 
 
-def _names(factors: "Factorization", everything: Any, chosen: "Ints | None") -> Any:
+def _listed_rows(listing: str, count: int) -> "Ints":
     import numpy as np
 
-    rows = np.asarray(everything) if chosen is None else np.asarray(everything)[chosen]
-    return rows if factors.nodes is None else factors.nodes[rows]
-
-
-def _chosen(factors: "Factorization", everything: Any, rows: str | None, nodes: str | None) -> "Ints | None":
-    """Places among the part's rows."""
-    import numpy as np
-
-    if nodes is not None:
-        places = {str(name): place for place, name in enumerate(_names(factors, everything, None).tolist())}
-        if missing := [name for name in nodes.split(",") if name not in places]:
-            raise OptionError(f"--nodes: there is no row for the node {missing[0]!r}")
-        return np.array([places[name] for name in nodes.split(",")])
-    if rows is None:
-        return None
-    ranges, count = [], len(everything)
-    for word in rows.split(","):
-        if not (found := re.fullmatch(r"\s*(?:(\d+)|(\d*):(\d*))\s*", word)):
+    ranges = []
+    for word in listing.split(","):
+        found = re.fullmatch(r"\s*(?:(?P<row>\d+)|(?P<first>\d*):(?P<last>\d*))\s*", word)
+        if not found:
             raise OptionError(f"--rows: {word!r} is neither a row such as 3 nor a range such as 10:20")
-        first, last = (int(found[1]), int(found[1]) + 1) if found[1] else (int(found[2] or 0), int(found[3] or count))
+        first = int(found["row"] or found["first"] or 0)
+        last = first + 1 if found["row"] else int(found["last"] or count)
         if not first < last <= count:
             raise OptionError(f"--rows: {word!r} is not within 0:{count}")
         ranges.append(np.arange(first, last))
     return np.concatenate(ranges)
 
 
-def _measured(session: Session, factors: "Factorization", against: str, taking: InputOptions) -> Report:
-    import numpy as np
-
-    from mmfcli.factors.verification import measure
-
-    source, recorded = session.open(against), dict(factors.options.get("input", {}))
-    if source.format not in ("npz", "hdf5", "mat"):
-        recorded.pop("dataset", None)
-    if source.format != "text":
-        recorded.pop("unweighted", None)
-    intake, contents = _as_factorized(source, factors, [taking.over(recorded), taking])
-    if intake.n != factors.n:
-        raise MMFError(f"{source.name} has {intake.n:,} rows, and the factors have {factors.n:,}")
-    if contents.nodes is not None and factors.nodes is not None and not np.array_equal(contents.nodes, factors.nodes):
-        raise MMFError(f"{source.name} and the factors have different node ids")
-    residual = measure(factors, intake, session.stage("Measuring the error"))
-    return {
-        "relative_error": residual.relative_error,
-        "stated_error": factors.relative_error,
-        "measured_error": residual.relative_error,
-        "measured_by": residual.method,
-        "same_matrix": intake.fingerprint == factors.fingerprint,
-        "input": contents.about,
-    }
+def _verified(session: Session, factors: "Factorization", against: str, reading: ReadOptions) -> Report:
+    source = session.open(against)
+    matrix = session.symmetric(source, reading.over(factors.options.get("input", {}), source.format))
+    with naming(source.name):
+        found = mmfcli.verify(factors, matrix, progress=session.progress)
+    return asdict(found) | {"relative_error": found.measured_error, "input": matrix.about}
 
 
-def _as_factorized(source: Any, factors: "Factorization", ways: list[InputOptions]) -> Any:
-    """The file may hold the original input, or the matrix derived from it. Prefer the way that gives that matrix."""
-    first: Any = None
-    for way in dict.fromkeys(ways):
-        try:
-            found = way.symmetric(source)
-        except MMFError as error:
-            first = first or error
-            continue
-        if found[0].fingerprint == factors.fingerprint:
-            return found
-        first = first or found
-    if isinstance(first, MMFError):
-        raise first
-    return first
-
-
-def _show(report: Report) -> list[Any]:
-    from mmfcli.cli.terminal import describe_input, facts
+def _show(report: Report) -> list["RenderableType"]:
+    from mmfcli.cli.common.terminal import describe_input, facts
 
     lines = {"Stated error": f"{report.get('stated_error', report['relative_error']):.6g}"}
     if "measured_error" in report:
         how = "estimated from random vectors" if report["measured_by"] == "probes" else "exact"
         lines["Measured error"] = f"{report['measured_error']:.6g} ({how})"
-        lines["Against"] = describe_input(report["input"]) + ", which is not the matrix that was factorized" * (
-            not report["same_matrix"]
-        )
+        lines["Against"] = describe_input(report["input"])
+        if not report["same_matrix"]:
+            lines["Against"] += ", which is not the matrix that was factorized"
     if "output" in report:
         lines["Wrote"] = f"{report['output']} ({report['part']}, {report['shape'][0]:,} × {report['shape'][1]:,})"
     return [facts(lines)]

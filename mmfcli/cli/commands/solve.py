@@ -1,14 +1,20 @@
 """`mmf solve`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from mmfcli.cli import options as shared
-from mmfcli.cli.session import Report, Session
-from mmfcli.errors import MMFError
-from mmfcli.files.input_options import InputOptions
-from mmfcli.files.vectors import read_vectors, write_vectors
+import mmfcli
+from mmfcli.cli.common import options, outputs
+from mmfcli.cli.common.session import Report, Session, fields
+from mmfcli.errors import MMFError, naming
+from mmfcli.files.file_names import format_of
+from mmfcli.files.read_options import ReadOptions
+from mmfcli.options import MAX_ITERATIONS
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
 
 METHODS = {
     "cg": "conjugate gradients",
@@ -18,9 +24,11 @@ METHODS = {
 
 
 @click.command()
-@click.argument("matrix", metavar="INPUT", type=shared.FILE)
-@click.argument("rhs", type=shared.FILE)
-@shared.output_option("The solution: .npy, .npz, .h5, .mtx, .csv or plain columns.", required=True)
+@click.argument("file", metavar="INPUT", type=options.FILE)
+@click.argument("rhs", type=options.FILE)
+@options.file_option(
+    "-o", "--output", help="The solution: .npy, .npz, .h5, .mtx, .csv or plain columns.", required=True
+)
 @click.option(
     "--tol",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -28,22 +36,24 @@ METHODS = {
     metavar="E",
     help="The relative residual to reach.  [default: 1e-8]",
 )
-@click.option(
-    "--max-iterations",
-    type=shared.POSITIVE,
-    default=5000,
-    metavar="N",
-    help="Give up after this many.  [default: 5000]",
+@options.count_option(
+    "--max-iterations", default=MAX_ITERATIONS, help=f"Give up after this many.  [default: {MAX_ITERATIONS}]"
 )
 @click.option("--triangular", is_flag=True, help="The matrix is triangular, and not half of a symmetric one.")
 @click.option("--rhs-dataset", metavar="NAME", help="The right-hand side, in a file that holds several arrays.")
-@shared.format_option
-@shared.input_options
-@shared.session_options
+@options.format_option
+@options.read_options
+@options.session_options
 def solve(
-    session: Session, matrix: str, rhs: str, output: str, tol: float, max_iterations: int, rhs_dataset: str | None,
-    triangular: bool, kind: str | None, taking: InputOptions,
-) -> None:  # fmt: skip
+    session: Session,
+    file: str,
+    rhs: str,
+    output: str,
+    rhs_dataset: str | None,
+    file_format: str | None,
+    reading: ReadOptions,
+    **choices: Any,
+) -> None:
     """Solve A x = b with the original matrix, preconditioned by multigrid.
 
     Definite systems and graph Laplacians use conjugate gradients, indefinite ones MINRES, and those
@@ -55,37 +65,40 @@ def solve(
       mmf solve stiffness.mtx load.txt -o displacement.txt
       mmf solve edges.txt currents.npy --as laplacian --tol 1e-10 -o voltages.npy
     """
-    kind = shared.output_format(output, kind, "tsv")
-    session.check_files([matrix, rhs], *shared.by_kind(output, kind))
+    file_format = file_format or format_of(output, "tsv")
+    session.check_files([file, rhs], outputs.in_format(output, file_format))
+    source = session.open(file)
 
-    from mmfcli.solvers.systems import solve as solve_system
+    from mmfcli.files.reading import matrix_in
+    from mmfcli.matrices.conversion import square
+    from mmfcli.matrices.vectors import real_vectors
 
-    intake, contents = taking.square(session.open(matrix))
-    b = read_vectors(session, rhs, rhs_dataset, intake.n, contents.nodes, "--rhs-dataset")
-    session.progress("Building the preconditioner")
-    solution = solve_system(
-        intake, b, tol=tol, max_iterations=max_iterations, triangular=triangular, progress=session.progress
-    )
+    with naming(source.name):
+        matrix = square(matrix_in(source, reading))
+    given = session.vectors(rhs, rhs_dataset, "--rhs-dataset")
+    with naming(given.about["file"]):
+        b = real_vectors(given, matrix.n, matrix.nodes)
+
+    solution = mmfcli.solve(matrix, b, progress=session.progress, **choices)
+
     if solution.converged:
-        write_vectors(session, output, kind, solution.x, contents.nodes)
-    report = {
-        name: getattr(solution, name)
-        for name in ("converged", "residual", "iterations", "method", "preconditioner", "limited_by_rounding")
-    }
-    report |= {"n": intake.n, "tol": tol, "input": contents.about, "output": output if solution.converged else None}
-    session.finish(report, _show)
+        mmfcli.write(session.writing(output), solution.x, format=file_format, nodes=solution.nodes)
+    report = fields(solution, "converged", "residual", "limited_by_rounding", "iterations", "method", "preconditioner")
+    report |= {"n": matrix.n, "tol": choices["tol"], "input": matrix.about}
+    session.finish(report | {"output": output if solution.converged else None}, _show)
     if not solution.converged:
-        ran_out = solution.iterations >= max_iterations
+        ran_out = solution.iterations >= choices["max_iterations"]
         advice = "raise --max-iterations or --tol" if ran_out else "the system may be singular"
-        advice += "; for a graph's Laplacian, use --as laplacian" * (not intake.matrix.diagonal().any())
+        if not matrix.diagonal().any():
+            advice += "; for a graph's Laplacian, use --as laplacian"
         raise MMFError(
             f"did not converge: the residual is {solution.residual:.3g} "
             f"after {solution.iterations:,} iterations; {advice}"
         )
 
 
-def _show(report: Report) -> list[Any]:
-    from mmfcli.cli.terminal import describe_input, facts
+def _show(report: Report) -> list["RenderableType"]:
+    from mmfcli.cli.common.terminal import describe_input, facts
 
     lines = {
         "Input": describe_input(report["input"]),

@@ -6,10 +6,10 @@ import pytest
 import mmfcli
 from mmfcli import Kernel, compare_nystrom, gallery
 from mmfcli.lowrank import nystrom
-from mmfcli.lowrank.comparison import _judged
-from mmfcli.lowrank.measurement import ErrorMeter, Result
-from mmfcli.matrices.block_access import Operand
-from mmfcli.matrices.in_memory import take_in
+from mmfcli.lowrank.comparison import duel
+from mmfcli.lowrank.contenders import Result
+from mmfcli.lowrank.measurement import ErrorMeter
+from mmfcli.matrices.conversion import symmetric
 from tests.support import KARATE, dense, kernel, random_symmetric
 
 
@@ -23,12 +23,12 @@ def as_array(factor):
 
 def test_the_approximations_follow_their_formulas():
     a, which = kernel(60), np.array([3, 17, 20, 41, 55])
-    c, operand = a[:, which], Operand(a)
+    c, matrix = a[:, which], symmetric(a)
     np.testing.assert_allclose(
-        as_array(nystrom.from_columns(operand, which, True)), c @ np.linalg.pinv(c[which]) @ c.T, atol=1e-10
+        as_array(nystrom.of_semidefinite(matrix, which)), c @ np.linalg.pinv(c[which]) @ c.T, atol=1e-10
     )
-    np.testing.assert_allclose(as_array(nystrom.projection(operand, which)), c @ np.linalg.pinv(c) @ a, atol=1e-10)
-    residual = a - as_array(nystrom.randomly_pivoted(operand, a.diagonal(), 5, np.random.default_rng(0)))
+    np.testing.assert_allclose(as_array(nystrom.projection(matrix, which)), c @ np.linalg.pinv(c) @ a, atol=1e-10)
+    residual = a - as_array(nystrom.randomly_pivoted(matrix, 5, np.random.default_rng(0)))
     assert (abs(residual).max(axis=1) < 1e-12).sum() == 5
     assert np.linalg.eigvalsh(residual)[0] > -1e-12
 
@@ -42,11 +42,11 @@ def test_a_kernel_needs_only_its_columns():
 
 @pytest.mark.parametrize("a", [kernel(120), random_symmetric(120, 0.1)], ids=["dense", "sparse"])
 def test_errors_are_measured_truly(a):
-    referee = ErrorMeter(take_in(a), 8, np.random.default_rng(0))
-    for factor in (nystrom.from_columns(referee.a, np.arange(8), False), nystrom.projection(referee.a, np.arange(8))):
+    meter = ErrorMeter(symmetric(a), 8, np.random.default_rng(0))
+    for factor in (nystrom.of_indefinite(meter.matrix, np.arange(8)), nystrom.projection(meter.matrix, np.arange(8))):
         residual = dense(a) - as_array(factor)
-        assert referee._frobenius(factor) == (pytest.approx(np.linalg.norm(residual) / np.linalg.norm(dense(a))), True)
-        assert referee._spectral([factor]) == [
+        assert meter.frobenius(factor) == (pytest.approx(np.linalg.norm(residual) / np.linalg.norm(dense(a))), True)
+        assert meter.spectral([factor]) == [
             pytest.approx(np.linalg.norm(residual, 2) / np.linalg.norm(dense(a), 2), rel=0.02)
         ]
 
@@ -144,4 +144,4 @@ def test_the_verdict_quotes_a_rank_that_the_winner_won():
 
     results = [row(method, *figures) for method in ("mmf", "mmf-equal-bytes") for figures in ((10, 0.1), (20, 0.052))]
     results += [row("nystrom-uniform", 10, 0.3), row("nystrom-uniform", 20, 0.05)]
-    assert "MMF wins (at rank 10, errors of 0.1 for MMF and 0.3 for" in _judged(results, 1e-16)[2]
+    assert "MMF wins (at rank 10, errors of 0.1 for MMF and 0.3 for" in duel(results, "mmf", 1e-16).words

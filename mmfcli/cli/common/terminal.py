@@ -9,13 +9,15 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn
 from rich.table import Table
 from rich.text import Text
 
-from mmfcli.cli.session import printable
+from mmfcli.errors import printable
+
+BAR_WIDTH = 24
 
 
 def progress_display() -> Progress:
     columns = (
         TextColumn("{task.description}", markup=False),
-        BarColumn(24),
+        BarColumn(BAR_WIDTH),
         TaskProgressColumn(),
         TimeRemainingColumn(),
     )
@@ -73,8 +75,8 @@ def describe_input(about: dict[str, Any]) -> str:
         words.append("its one triangle mirrored")
     elif "asymmetry" in about:
         words.append(f"averaged with its transpose, a relative change of {about['asymmetry']:.2g}")
-    if "as" in about:
-        words.append(
-            f"as {about['as']}" + (f" with bandwidth {about['bandwidth']:.4g}" if "bandwidth" in about else "")
-        )
+    if "bandwidth" in about:
+        words.append(f"as {about['as']} with bandwidth {about['bandwidth']:.4g}")
+    elif "as" in about:
+        words.append(f"as {about['as']}")
     return f"{about['file']} ({', '.join(word for word in words if word)})"

@@ -1,0 +1,1 @@
+"""What the commands share: options, the session around each, and reports."""

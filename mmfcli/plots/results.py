@@ -1,0 +1,56 @@
+"""Drawing any result."""
+
+from os import PathLike
+
+from matplotlib.figure import Figure
+
+from mmfcli.clustering.communities import Clustering
+from mmfcli.errors import MMFError, OptionError
+from mmfcli.factors.factorization import Factorization
+from mmfcli.lowrank.comparison import Comparison
+from mmfcli.lowrank.leverage import Coherence
+from mmfcli.matrices.conversion import MatrixLike, square
+from mmfcli.matrices.in_memory import InMemory
+from mmfcli.plots.canvas import save
+from mmfcli.plots.clustering import draw_clustering
+from mmfcli.plots.factorization import draw_factorization
+from mmfcli.plots.lowrank import draw_coherence, draw_comparison
+
+
+def plot(
+    result: Factorization | Clustering | Coherence | Comparison,
+    matrix: MatrixLike | Factorization | None = None,
+    *,
+    path: str | PathLike[str] | None = None,
+) -> Figure:
+    """The picture that `--plot` draws, as a matplotlib figure.
+
+    Args:
+        result: of `factorize`, `cluster`, `coherence` or `compare_nystrom`.
+        matrix: what was factorized or clustered. A clustering needs it.
+        path: also save the figure here, as SVG or PDF if the name says so, otherwise as PNG.
+    """
+    match result:
+        case Coherence():
+            figure = draw_coherence(result)
+        case Comparison():
+            figure = draw_comparison(result)
+        case Factorization() if not isinstance(matrix, Factorization):
+            figure = draw_factorization(result, None if matrix is None else _of_size(matrix, result.n))
+        case Clustering() if matrix is not None:
+            subject = matrix if isinstance(matrix, Factorization) else _of_size(matrix, len(result.labels))
+            figure = draw_clustering(result, subject)
+        case _:
+            raise OptionError(
+                "plot takes a coherence estimate, a comparison, a factorization, or a clustering and its matrix"
+            )
+    if path is not None:
+        save(figure, path)
+    return figure
+
+
+def _of_size(a: MatrixLike, n: int) -> InMemory:
+    matrix = square(a)
+    if matrix.n != n:
+        raise MMFError(f"the matrix has {matrix.n:,} rows, and the result has {n:,}")
+    return matrix

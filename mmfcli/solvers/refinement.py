@@ -1,0 +1,123 @@
+"""Iterative refinement: correcting x, by a Krylov method, until its true residual is small."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.linalg import norm
+
+from mmfcli.errors import MMFError
+from mmfcli.matrices.in_memory import InMemory
+from mmfcli.runtime.arrays import Floats
+from mmfcli.solvers.balancing import as_it_is, balanced
+from mmfcli.solvers.methods import GeneralSolver, SymmetricSolver, row_weights
+from mmfcli.solvers.multigrid import as_sparse
+from mmfcli.solvers.null_space import constant_null_vectors
+
+# A Krylov method's own residual drifts from the true one, so it aims this far below the tolerance, and
+# is never trusted for a greater reduction than the second figure before the true residual is taken.
+MARGIN = 0.85
+DEEPEST_REDUCTION = 1e-12
+# Computing `b − A x` rounds it by about this share of `|A| |x| + |b|`.
+ROUNDING = 2.0**-51
+# At that limit, x is the answer if one more correction moves it by less than this share. In a singular
+# system, it keeps moving.
+SETTLED = 1e-3
+# A pass that leaves more than the first share of the residual is slow, and more than the second is idle.
+# Benchmark: systems.
+SLOW_PASS = 0.01
+IDLE_PASS = 0.95
+MOST_IDLE_PASSES = 3
+
+
+class Refined(NamedTuple):
+    x: Floats
+    converged: bool
+    iterations: int
+
+
+class System:
+    """A matrix in its unit, with all that is worked out once for any right-hand side."""
+
+    def __init__(self, matrix: InMemory) -> None:
+        self.given = as_sparse(matrix)
+        # A Laplacian in low precision stands for the one whose rows sum to zero exactly.
+        self.constants = constant_null_vectors(self.given, matrix.precision)
+        self.a = self.given - sp.diags_array(self.constants.row_sums) if self.constants else self.given
+        self.weights = row_weights(self.a)
+        self.balanced = as_it_is(self.a) if matrix.is_symmetric else balanced(self.a, matrix.precision)
+        # These null vectors of the transpose are what a right-hand side must be orthogonal to.
+        self.left_constants = self.constants
+        if self.constants and not matrix.is_symmetric:
+            self.left_constants = constant_null_vectors(sp.csr_array(self.balanced.matrix.T), matrix.precision)
+        rewritten = self.balanced.matrix
+        times = matrix.values.__matmul__ if rewritten is self.given else rewritten.__matmul__  # dense, if it is
+        self.solver: SymmetricSolver | GeneralSolver
+        if self.balanced.symmetric:
+            self.solver = SymmetricSolver(rewritten, times, self.constants)
+        else:
+            self.solver = GeneralSolver(rewritten, times)
+
+    def within_range(self, b: Floats, slack: float) -> Floats:
+        """b without its part that a Laplacian cannot reach, which must be less than this share of it."""
+        if self.left_constants is None:
+            return b
+        weighted = self.balanced.right_side(b)
+        unreachable = (weighted - self.left_constants.removed_from(weighted)) / self.balanced.weights
+        if norm(unreachable) > slack * norm(b):
+            raise MMFError(
+                "there is no solution: the matrix is singular as a graph Laplacian is, so the right-hand side "
+                "must sum to zero on each connected component"
+            )
+        return b - unreachable
+
+    def refined(self, b: Floats, tol: float, limit: int, watch: Callable[[float], None]) -> Refined:
+        """Solve in at most `limit` iterations, and tell `watch` the residual after each.
+
+        The residual is measured twice, as it is and with rows of equal size. By the first measure alone,
+        a few huge rows, such as boundary values set by penalty, would hide the error in all others.
+        """
+        units = np.array([norm(b), norm(self.weights * b)])
+        iterations = idle_passes = 0
+
+        def sizes(residual: Floats) -> Floats:
+            return np.array([norm(residual), norm(self.weights * residual)]) / units
+
+        def done(goal: float, balanced_residual: Floats) -> bool:
+            nonlocal iterations
+            iterations += 1
+            size = sizes(balanced_residual / self.balanced.weights).max()
+            watch(size)
+            return not goal < size < np.inf or iterations >= limit
+
+        x = best = np.zeros(len(b))
+        residual = b
+        size = least = 1.0
+        while iterations < limit and idle_passes < MOST_IDLE_PASSES:
+            goal = max(MARGIN * tol, DEEPEST_REDUCTION * size)
+            correction = self.solver.solve(self.balanced.right_side(residual), partial(done, goal))
+            x = self.constants.removed_from(x + correction) if self.constants else x + correction
+            residual = b - self.a @ x
+            measured = sizes(residual)
+            size = measured.max()
+            if size <= tol:
+                return Refined(x, True, iterations)
+            rounding = ROUNDING * sizes(abs(self.a) @ abs(x) + abs(b))
+            at_the_limit = (measured <= np.maximum(tol, rounding)).all()
+            if at_the_limit and iterations < limit and norm(correction) <= SETTLED * norm(x):
+                return Refined(x, True, iterations)
+
+            is_slow = not size <= SLOW_PASS * least
+            idle_passes = 0 if size <= IDLE_PASS * least else idle_passes + 1
+            if is_slow and not at_the_limit and self.solver.strengthen():
+                idle_passes = 0
+            if size < least:
+                best = x
+                least = size
+            if not np.isfinite(size):
+                x = best
+                residual = b - self.a @ x
+                size = least
+        return Refined(best, False, iterations)
