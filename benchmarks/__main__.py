@@ -4,22 +4,39 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import analysing, commands, factorizing, signals
+from benchmarks import clustering, commands, factorizing, lowrank, signals, solving
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        factorizing.orders, factorizing.methods, factorizing.scale, factorizing.budget, factorizing.reading,
+        factorizing.orders,
+        factorizing.methods,
+        factorizing.scale,
+        factorizing.budget,
+        factorizing.reading,
         factorizing.threads,
-        analysing.coherence, analysing.nystrom, analysing.cluster, analysing.solve,
-        signals.wavelets, signals.regression, commands.commands,
+        lowrank.coherence,
+        lowrank.nystrom,
+        clustering.cluster,
+        clustering.labelled,
+        solving.solve,
+        solving.systems,
+        signals.wavelets,
+        signals.regression,
+        commands.commands,
     )
-}  # fmt: skip
+}
 
-files = [Path(word) for word in sys.argv[1:] if word not in SECTIONS]
-if not all(file.exists() for file in files):
-    listing = "\n".join(f"  {name:<11} {section.__doc__}" for name, section in SECTIONS.items())
-    sys.exit(f"{__doc__}\n\nFiles take the place of a section's generated matrices.\n\n{listing}")
-for name in [word for word in sys.argv[1:] if word in SECTIONS] or (["orders"] if files else SECTIONS):
-    with tempfile.TemporaryDirectory() as folder:
-        SECTIONS[name](files, Path(folder))
+
+def main(words):
+    files = [Path(word) for word in words if word not in SECTIONS]
+    if not all(file.exists() for file in files):
+        listing = "\n".join(f"  {name:<11} {section.__doc__}" for name, section in SECTIONS.items())
+        sys.exit(f"{__doc__}\n\nFiles take the place of a section's generated matrices.\n\n{listing}")
+    for name in [word for word in words if word in SECTIONS] or (["orders"] if files else SECTIONS):
+        with tempfile.TemporaryDirectory() as folder:
+            SECTIONS[name](files, Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

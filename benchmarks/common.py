@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import Delaunay
 
 import mmfcli
 from mmfcli import gallery
-from mmfcli.matrices.graphs import graph_operator
+from mmfcli.lowrank.nystrom import randomly_pivoted
 
 MMF = [sys.executable, "-m", "mmfcli"]
 # Run from a small parent, because a child starts with its parent's peak memory.
@@ -55,7 +57,16 @@ def table(title: str, headings: Iterable[str], rows: Iterable[Iterable]) -> None
 
 
 def normalized(graph):
-    return graph_operator(graph, "normalized-laplacian")
+    return mmfcli.laplacian(graph, normalized=True).matrix
+
+
+def shifted_laplacian(graph, shift: float):
+    return mmfcli.laplacian(graph).matrix + shift * sp.eye_array(graph.shape[0])
+
+
+def pivoted_factors(a, rank: int, rng, count: int = 5):
+    """Some randomly pivoted Nyström factors."""
+    return [randomly_pivoted(mmfcli.as_matrix(a), rank, rng).left for _ in range(count)]
 
 
 def kernel(n: int, bandwidth: float, dimensions: int = 3):
@@ -64,16 +75,13 @@ def kernel(n: int, bandwidth: float, dimensions: int = 3):
 
 def roads(n: int):
     """A planar graph of mean degree near 3, like a road network, and its nodes' places."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import minimum_spanning_tree
-
     rng = np.random.default_rng(0)
     places = rng.random((n, 2))
     indptr, j = Delaunay(places).vertex_neighbor_vertices
     lengths = np.linalg.norm(np.repeat(places, np.diff(indptr), axis=0) - places[j], axis=1)
-    tree = minimum_spanning_tree(csr_array((lengths, j, indptr)))
-    extra = csr_array((1.0 * ((rng.random(len(j)) < 0.2) & (lengths < 1.6 / np.sqrt(n))), j, indptr))
-    return csr_array((tree + tree.T + extra + extra.T) != 0).astype(float), places
+    tree = minimum_spanning_tree(sp.csr_array((lengths, j, indptr)))
+    extra = sp.csr_array((1.0 * ((rng.random(len(j)) < 0.2) & (lengths < 1.6 / np.sqrt(n))), j, indptr))
+    return sp.csr_array((tree + tree.T + extra + extra.T) != 0).astype(float), places
 
 
 def named(files: Iterable[Path]):

@@ -7,10 +7,8 @@ import scipy.io
 import scipy.sparse as sp
 
 import mmfcli
-from benchmarks.common import command, kernel, named, normalized, roads, table, timed
+from benchmarks.common import command, kernel, named, normalized, pivoted_factors, roads, table, timed
 from mmfcli import gallery
-from mmfcli.lowrank import nystrom
-from mmfcli.matrices.block_access import Operand
 from mmfcli.runtime.limits import usable_threads
 
 
@@ -84,8 +82,8 @@ def scale(files, folder):
     headings = (
         "Matrix",
         "Seconds",
-        "In products `A @ x`",
-        "`F @ x` in products",
+        "Time over that of `A @ x`",
+        "`F @ x` over `A @ x`",
         "Whole command",
         "Peak memory over the matrix's",
     )
@@ -109,11 +107,19 @@ def budget(files, folder):
             for rank in (20, 60):
                 seconds, factors = timed(partial(mmfcli.factorize, a, budget=8 * len(a) * rank), 2)
                 once = _row(a, core=factors.core_size, order=factors.order)[1]
-                rivals = (nystrom.randomly_pivoted(Operand(a), a.diagonal(), rank, rng).left for _ in range(5))
+                rivals = pivoted_factors(a, rank, rng)
                 rival = np.median([np.linalg.norm(a - left @ left.T) for left in rivals]) / np.linalg.norm(a)
                 yield name, rank, factors.relative_error, rival, factors.order, seconds, seconds / once
 
-    headings = ("Matrix", "Rank", "MMF's error", "Nyström's", "Order chosen", "Seconds", "In runs of that order")
+    headings = (
+        "Matrix",
+        "Rank",
+        "MMF's error",
+        "Nyström's",
+        "Order chosen",
+        "Seconds",
+        "Time over a run at that order",
+    )
     table("Equal bytes", headings, rows())
 
 
@@ -126,7 +132,10 @@ def reading(files, folder):
         lower = sp.tril(sp.random_array((10**6, 10**6), density=2e-5, rng=rng, format="csr"))
         scipy.io.mmwrite(folder / "symmetric.mtx", lower, symmetry="symmetric")
         scipy.io.mmwrite(folder / "array.mtx", rng.standard_normal((3163, 3163)))
-        files = [folder / f"{name}.mtx" for name in ("general", "symmetric", "array")]
+        order = rng.permutation(lower.nnz)
+        shuffled = sp.coo_array((lower.data[order], (lower.row[order], lower.col[order])), lower.shape)
+        scipy.io.mmwrite(folder / "shuffled.mtx", shuffled, symmetry="symmetric")
+        files = [folder / f"{name}.mtx" for name in ("general", "symmetric", "shuffled", "array")]
 
     def rows():
         for file in files:
@@ -148,6 +157,6 @@ def threads(files, folder):
         "kernel, 15,000, order 32": partial(mmfcli.factorize, kernel(15_000, 1.0)),
     }
     for job in jobs.values():
-        job()  # compiles the kernels
+        job()  # compiles the loops
     rows = ((name, *(timed(partial(job, threads=count), 2)[0] for count in counts)) for name, job in jobs.items())
     table("Seconds by threads", ("Matrix", *map(str, counts)), rows)

@@ -1,6 +1,7 @@
 """The experiments of the two talks: python -m benchmarks.figures FOLDER [NETWORK]"""
 
 import sys
+from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
@@ -8,8 +9,7 @@ import numpy as np
 
 import mmfcli
 from mmfcli import gallery
-from mmfcli.matrices.graphs import graph_operator
-from mmfcli.plots.figures import drawn
+from mmfcli.plots.canvas import drawing, save
 
 KARATE = Path(__file__).parents[1] / "sample_data" / "karate.mtx"
 GAMMAS = (0.07, 0.38, 0.9)
@@ -20,6 +20,13 @@ CURVES = {
     "best-rank": {"color": "grey", "linestyle": "--"},
     "diagonal": {"color": "grey", "linestyle": ":"},
 }
+
+
+@contextmanager
+def drawn(name, width, height):
+    with drawing(width, height) as figure:
+        yield figure
+    save(figure, name)
 
 
 def contest(ax, title, a, ranks):
@@ -41,7 +48,7 @@ def contests(name, panels):
 
 
 def graph_contests(name, title, graph, ranks):
-    panels = [(f"{title}: adjacency", graph, ranks), (f"{title}: diffusion", graph_operator(graph, "diffusion"), ranks)]
+    panels = [(f"{title}: adjacency", graph, ranks), (f"{title}: diffusion", mmfcli.diffusion(graph), ranks)]
     contests(name, panels)
 
 

@@ -7,11 +7,8 @@ import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
 import mmfcli
-from benchmarks.common import roads, table, timed
+from benchmarks.common import pivoted_factors, roads, table, timed
 from mmfcli import gallery
-from mmfcli.lowrank import nystrom
-from mmfcli.matrices.block_access import Operand
-from mmfcli.matrices.graphs import graph_operator
 
 
 def diffusion_wavelets(operator, precision=1e-4):
@@ -41,7 +38,8 @@ def wavelets(files, folder):
     """The best 5% of coefficients on a road graph. A named file is a MAT file with `A` and `xy`."""
     graph, places = (mmfcli.read(files[0], dataset=name).matrix for name in ("A", "xy")) if files else roads(2500)
     graph, places = (graph != 0).astype(float), (places - places.min(axis=0)) / np.ptp(places, axis=0)
-    laplacian, diffusion = (graph_operator(graph, kind) for kind in ("laplacian", "diffusion"))
+    laplacian = mmfcli.laplacian(graph).matrix
+    diffusion = mmfcli.diffusion(graph).matrix
     rng = np.random.default_rng(0)
     x = np.column_stack([piecewise_smooth(places, rng) for _ in range(50)])
     bases = {
@@ -89,7 +87,7 @@ def regression(files, folder, noise=0.1):
             exact = test_error(np.linalg.inv(k + noise * np.eye(n)).__matmul__)
             for rank in (20, 60):
                 ours = test_error(partial(mmfcli.factorize(k, budget=8 * n * rank).solve, shift=noise))
-                rivals = (nystrom.randomly_pivoted(Operand(k), k.diagonal(), rank, rng).left for _ in range(5))
+                rivals = pivoted_factors(k, rank, rng)
                 yield bandwidth, rank, exact, ours, np.median([test_error(woodbury(left)) for left in rivals])
 
     headings = ("Bandwidth", "Rank", "Exact", "MMF", "Nyström")

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import mmfcli
+from benchmarks.__main__ import SECTIONS, main
 from tests.support import ROOT, dense
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,3 +64,17 @@ def test_the_sample_data_is_what_its_script_makes(tmp_path):
     for name in ("karate.mtx", "kronecker.npz", "kernel.h5"):
         made, kept = (dense(mmfcli.read(folder / name).matrix) for folder in (tmp_path, ROOT / "sample_data"))
         np.testing.assert_allclose(made, kept, atol=1e-12)
+
+
+@pytest.mark.parametrize("section", ["orders", "reading", "systems"])
+def test_a_benchmark_runs_on_a_users_file(section, tmp_path, capsys):
+    mmfcli.write(tmp_path / "mine.mtx", mmfcli.gallery.grid(400))
+    main([section, str(tmp_path / "mine.mtx")])
+    assert "| mine.mtx |" in capsys.readouterr().out
+
+
+def test_constants_cite_benchmarks_that_exist():
+    source = "".join(file.read_text() for file in (ROOT / "mmfcli").rglob("*.py"))
+    cited = {name for names in re.findall(r"Benchmarks?: ([a-z, ]+)\.", source) for name in names.split(", ")}
+    assert cited
+    assert cited <= SECTIONS.keys()

@@ -1,16 +1,14 @@
-"""Coherence, Nyström, clustering and solving, each beside its peers."""
+"""Coherence and Nyström, each beside its peer."""
 
 from functools import partial
 
 import h5py
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.linalg import cg, splu, svds
+from scipy.sparse.linalg import svds
 
 import mmfcli
-from benchmarks.common import command, kernel, named, roads, table, timed
+from benchmarks.common import command, kernel, named, table, timed
 from mmfcli import gallery
-from mmfcli.matrices.graphs import graph_operator
 
 
 def coherence(files, folder):
@@ -67,57 +65,3 @@ def nystrom(files, folder):
             yield n, rank, *figures
 
     table("Uniform Nyström", ("Points", "Rank", "Seconds", "Error", "scikit-learn's seconds", "Its error"), rows())
-
-
-def cluster(files, folder):
-    """Against scikit-network's Paris."""
-    from sknetwork.hierarchy import Paris
-
-    builders = {"communities": lambda n: gallery.hierarchical(n, depth=6, degree=10)[0], "roads": lambda n: roads(n)[0]}
-
-    def rows():
-        graphs = named(files).items() or (
-            (f"{name}, {n:,}", build(n)) for name, build in builders.items() for n in (10**5, 10**6)
-        )
-        for name, a in graphs:
-            sp.save_npz(folder / "a.npz", a, compressed=False)
-            whole, report, peak = command("cluster", folder / "a.npz", "-o", folder / "labels.tsv")
-            peer = timed(partial(Paris().fit_predict, sp.csr_matrix(a)), 1)[0] if a.shape[0] <= 200_000 else "not run"
-            yield name, timed(partial(mmfcli.cluster, a), 1)[0], peer, report["modularity"], whole, peak / 1e9
-
-    table("Clustering", ("Graph", "Seconds", "Paris's", "Modularity", "Whole command", "Peak GB"), rows())
-
-
-def solve(files, folder):
-    """Set-up and conjugate gradients to 1e-8, against PyAMG, Jacobi and a direct solver."""
-    import pyamg
-
-    systems = named(files) or {
-        "grid, 250,000": gallery.grid(250_000),
-        "3D grid, 64,000": gallery.grid(64_000, dimensions=3),
-        "roads, 100,000": graph_operator(roads(100_000)[0], "laplacian") + 1e-6 * sp.eye_array(100_000),
-        "elasticity, 45,000": sp.csr_array(pyamg.gallery.linear_elasticity((150, 150))[0]),
-        "hubs, 100,000": graph_operator(gallery.hubs(100_000), "laplacian") + 1e-3 * sp.eye_array(100_000),
-    }
-    builders = (
-        mmfcli.preconditioner,
-        lambda a: pyamg.smoothed_aggregation_solver(sp.csr_matrix(a)).aspreconditioner(),
-        lambda a: sp.diags_array(1 / a.diagonal()),
-    )
-
-    def iterations(a, b, build):
-        steps = []
-        cg(a, b, rtol=1e-8, maxiter=20_000, M=build(a), callback=lambda _: steps.append(1))
-        return len(steps)
-
-    def direct(a, b):
-        return splu(sp.csc_array(a), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve(b)
-
-    def rows():
-        for name, a in systems.items():
-            a = sp.csr_array((a.data, a.indices.astype(np.int32), a.indptr.astype(np.int32)))
-            b, hubs = a @ np.random.default_rng(0).standard_normal(a.shape[0]), np.diff(a.indptr).max() > 1000
-            runs = ["{:.3g} ({})".format(*timed(partial(iterations, a, b, build), 2)) for build in builders]
-            yield name, *runs, "not run" if hubs else timed(partial(direct, a, b), 1)[0]  # hubs fill it in
-
-    table("Solving: seconds (iterations)", ("System", "MMF", "PyAMG", "Jacobi", "`splu`"), rows())
