@@ -187,7 +187,15 @@ def test_it_runs_where_neither_the_package_nor_the_home_can_be_written(tmp_path)
     assert list(tmp_path.glob("mmfcli-cache-*/**/*.nbi"))
 
 
-def test_a_change_to_a_kernels_callee_alone_is_compiled_again():
+def test_the_run_that_compiles_writes_the_same_file_as_later_runs(tmp_path):
+    mmfcli.write("a.npz", gallery.hubs(300, degree=30))
+    line = [sys.executable, "-m", "mmfcli", "factorize", "a.npz", "-k", "8", "--core", "50", "-q", "-o", "-"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    first, second = (subprocess.check_output(line, env=environment) for _ in range(2))
+    assert first == second
+
+
+def test_a_change_to_a_callee_alone_is_compiled_again():
     shutil.copytree(ROOT / "mmfcli", "mmfcli", ignore=shutil.ignore_patterns("__pycache__"))
     heading = f"from {jit.__name__} import compiled\n"
     Path("mmfcli/outer.py").write_text(

@@ -73,6 +73,8 @@ def compiled(function: Function) -> Function:
         "error_model": "numpy",
         "fastmath": {"reassoc", "contract", "nsz"},
         "no_cfunc_wrapper": True,
+        # Otherwise the run that compiles and later runs call different copies of a function, which round differently.
+        "forceinline": True,
     }
     try:
         dispatcher = numba.njit(cache=True, **options)(function)
