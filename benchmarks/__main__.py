@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clustering, commands, factorizing, lowrank, signals, solving
+from benchmarks import clustering, commands, factorizing, lowrank, signals, solving, tables
 
 SECTIONS = {
     section.__name__: section
@@ -14,6 +14,7 @@ SECTIONS = {
         factorizing.scale,
         factorizing.budget,
         factorizing.reading,
+        tables.tables,
         factorizing.threads,
         lowrank.coherence,
         lowrank.nystrom,

@@ -22,11 +22,13 @@ if TYPE_CHECKING:
     from mmfcli.lowrank.coherence import coherence
     from mmfcli.lowrank.comparison import compare_nystrom
     from mmfcli.lowrank.nystrom import nystrom
+    from mmfcli.matrices.bipartite import bipartite
     from mmfcli.matrices.conversion import as_matrix
     from mmfcli.matrices.description import describe
     from mmfcli.matrices.graphs import diffusion, laplacian
     from mmfcli.matrices.kernel_matrix import Kernel
     from mmfcli.matrices.matrix import Matrix
+    from mmfcli.matrices.scales import standardize
     from mmfcli.plots.results import plot
     from mmfcli.solvers.multigrid import preconditioner
     from mmfcli.solvers.systems import solve
@@ -40,6 +42,7 @@ __all__ = [
     "OptionError",
     "apply",
     "as_matrix",
+    "bipartite",
     "cluster",
     "coherence",
     "compare_nystrom",
@@ -56,6 +59,7 @@ __all__ = [
     "read",
     "reconstruct",
     "solve",
+    "standardize",
     "verify",
     "write",
 ]
@@ -66,6 +70,7 @@ _HOMES = {
     "Matrix": "matrices.matrix",
     "apply": "factors.operations",
     "as_matrix": "matrices.conversion",
+    "bipartite": "matrices.bipartite",
     "cluster": "clustering.communities",
     "coherence": "lowrank.coherence",
     "compare_nystrom": "lowrank.comparison",
@@ -81,6 +86,7 @@ _HOMES = {
     "read": "files.reading",
     "reconstruct": "factors.export",
     "solve": "solvers.systems",
+    "standardize": "matrices.scales",
     "verify": "factors.verification",
     "write": "files.writing",
 }

@@ -38,9 +38,9 @@ def option(keyword: str, value: object = None) -> str:
     flags = _flags.get()
     if flags is None:
         return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
-    if value is False:
-        return f"--no-{keyword}"
     flag = flags.get(keyword, "--" + keyword.replace("_", "-"))
+    if value is False:
+        return f"{flag.removesuffix(keyword)}no-{keyword}"
     return flag if value is None or value is True else f"{flag} {value}"
 
 

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+import mmfcli
 from mmfcli.cli.app import mmf
 
 settings.register_profile(
@@ -37,6 +38,17 @@ class Commands:
 def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Commands()
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads a file of this content."""
+
+    def read(content, **options):
+        (tmp_path / "input").write_bytes(content.encode() if isinstance(content, str) else content)
+        return mmfcli.read(tmp_path / "input", **options)
+
+    return read
 
 
 @pytest.fixture

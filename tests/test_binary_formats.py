@@ -1,6 +1,7 @@
 """NPY, NPZ, HDF5 and MAT files, in and out."""
 
 import io
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -159,3 +160,28 @@ def test_scipy_reads_what_is_written():
         np.testing.assert_equal(dense(scipy.io.mmread("a.mtx")), dense(matrix))
     mmfcli.write("a.npz", sp.csr_array(A), nodes=np.arange(4))
     np.testing.assert_equal(sp.load_npz("a.npz").toarray(), A)
+
+
+@pytest.mark.parametrize("size", [512, 4096, 2**20])
+@pytest.mark.parametrize("start", [b"", b"Run 7, measured on a Tuesday\n"])
+def test_hdf5_after_a_user_block(size, start):
+    with h5py.File("a.h5", "w", userblock_size=size) as file:
+        file["a"] = A
+    with open("a.h5", "r+b") as file:
+        file.write(start)
+    np.testing.assert_equal(read("a.h5"), A)
+
+
+def test_a_missing_hdf5_filter_is_named():
+    with h5py.File("a.h5", "w") as file:
+        dataset = file.create_dataset("a", A.shape, float, chunks=A.shape, compression=32001, allow_unknown_filter=True)
+        dataset.id.write_direct_chunk((0, 0), b"packed")
+    with pytest.raises(MMFError, match="the filter 32001, which is not installed"):
+        read("a.h5")
+
+
+def test_a_workbook_is_refused_by_name():
+    with zipfile.ZipFile("a.xlsx", "w") as archive:
+        archive.writestr("xl/workbook.xml", "")
+    with pytest.raises(MMFError, match="Excel"):
+        read("a.xlsx")

@@ -81,7 +81,7 @@ def test_ids_reach_the_outputs_and_order_the_inputs(cli):
     assert Path("rows.tsv").read_text().splitlines()[1] == "cy\t0.0\t1.0\t5.0\t3.0"
     assert Path("ids.txt").read_text() == "cy\nann\n"
     result = cli.run("apply", "f.h5", "-", "-o", "-", stdin="node,x\ndee,0\ncy,0\nbob,0\nann,1\n")
-    assert result.stdout == "node\tx1\nann\t0.0\nbob\t2.0\ncy\t0.0\ndee\t1.0\n"
+    assert result.stdout == "node\tx\nann\t0.0\nbob\t2.0\ncy\t0.0\ndee\t1.0\n"
 
 
 def test_ids_count_towards_the_budget(cli):
@@ -143,7 +143,7 @@ def test_info_tells_symmetry_and_components(cli, mirror, symmetry):
         (("factorize", KARATE, "-o", "."), 1, "folder"),
         (("factorize", KARATE, "-o", "x", "--report", "x"), 2, "two outputs"),
         (("factorize", KARATE, "-o", "-", "--json"), 2, "--report"),
-        (("factorize", KARATE, "-o", "x", "--dataset", "a"), 1, "single matrix"),
+        (("factorize", KARATE, "-o", "x", "--dataset", "a"), 1, "--dataset does not apply"),
         (("factorize", KARATE, "-o", "x", "--bandwidth", 1), 2, "--as rbf"),
         (("reconstruct", "f.h5", "-o", "./f.h5"), 2, "also an input"),
         (("reconstruct", KARATE, "-o", "x"), 1, "not a factor file"),

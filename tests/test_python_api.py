@@ -19,7 +19,7 @@ import mmfcli
 from mmfcli import MMFError, gallery
 from mmfcli.cli.app import mmf
 from mmfcli.factors import matrix_functions
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 from tests.support import KARATE, ROOT, kernel
 
 X = np.sin(np.arange(34)) - np.sin(np.arange(34)).mean()

@@ -85,6 +85,7 @@ def reconstruct(
             matrix = in_memory(_large_entries(factors, chosen, drop, progress or silent))
     if factors.nodes is not None or part == "core":
         matrix.nodes = ids[chosen]
+        matrix.column_ids = ids
     return matrix
 
 

@@ -3,17 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 from mmfcli.errors import MMFError, naming, option
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import FORMATS_OF, ReadOptions
+from mmfcli.formats.selection import some_columns
 from mmfcli.formats.source import Source, opened
+from mmfcli.matrices.bipartite import bipartite
 from mmfcli.matrices.conversion import loaded, symmetric
 from mmfcli.matrices.graphs import graph_operator
 from mmfcli.matrices.in_memory import in_memory
 from mmfcli.matrices.kernel_matrix import Kernel
 from mmfcli.matrices.matrix import Matrix
+from mmfcli.matrices.scales import standardize, swamping_column
+from mmfcli.matrices.vectors import VectorsLike
 from mmfcli.options import GRAPH_OPERATORS, KERNELS
+from mmfcli.runtime.arrays import Ids
 from mmfcli.runtime.threads import workers
 
 
@@ -33,8 +38,15 @@ def read(path: str | PathLike[str], *, threads: int | None = None, **options: An
             bandwidth: of "rbf"; by default the median distance.
             degree: of "polynomial"; by default 3.
             symmetrize: average the matrix with its transpose, or mirror a lone triangle.
-            unweighted: ignore all of an edge list's columns but the ends.
+            bipartite: take the two ends of edges, or the rows and the columns of a matrix, as two kinds of node.
             text: what plain text holds, "edges" or "table", if that is in doubt.
+            header: whether the first row of a table names its columns, if that is in doubt.
+            use: the columns to use, by name or by number from 1. For edges: the two ends, and perhaps a weight.
+            ignore: the columns to leave out.
+            id: the column that names the rows.
+            standardize: give each column a mean of 0 and a standard deviation of 1.
+            unweighted: ignore all of an edge list's columns but the ends.
+            repeats: "sum", "mean" or "max" of the weights of an edge that is listed more than once.
     """
     with open_matrix(path, threads=threads, **options) as matrix:
         return matrix if isinstance(matrix, Kernel) else loaded(matrix)
@@ -57,16 +69,61 @@ def open_matrix(path: str | PathLike[str], *, threads: int | None = None, **opti
 
 def matrix_in(source: Source, options: ReadOptions) -> Matrix:
     """The matrix that the user means. It may need `source` to stay open."""
-    options.check()
     with naming(source.name):
-        stored = _by_format(source, options)
-        if options.dataset is not None and "dataset" not in stored.about:
-            raise MMFError(f"it holds a single matrix with no name, so {option('dataset')} does not apply")
-        if options.unweighted and "edges" not in stored.about:
-            raise MMFError(f"it is not an edge list, so {option('unweighted')} does not apply")
-        stored.about = {"file": source.name, "format": source.format} | stored.about
-        matrix = _derived(stored, options)
+        matrix = _derived(_stored(source, options), options)
     matrix.read_with = options.given()
+    return matrix
+
+
+def vectors_in(source: Source, options: ReadOptions, nodes: Ids) -> Matrix:
+    """A vector or columns, for a matrix with these nodes. One column of text is a vector."""
+    with naming(source.name):
+        if source.format != "text":
+            return _stored(source, options)
+        from mmfcli.files.text_files import vectors_in_text
+
+        _require_applicable(source, options)
+        return _from_file(source, vectors_in_text(source, options, nodes))
+
+
+def labels_in(source: Source, options: ReadOptions, nodes: Ids) -> tuple[VectorsLike, dict[str, Any]]:
+    """The known labels of these nodes, and how they were taken."""
+    if source.format != "text":
+        labels = vectors_in(source, options, nodes)
+        return labels, labels.about
+    from mmfcli.files.text_files import labels_in_text
+
+    with naming(source.name):
+        values, about = labels_in_text(source, options, nodes)
+    return cast(VectorsLike, values), {"file": source.name, "format": "table"} | about
+
+
+def _stored(source: Source, options: ReadOptions) -> Matrix:
+    """What the file holds, in the columns that the user means."""
+    _require_applicable(source, options)
+    matrix = _from_file(source, _by_format(source, options))
+    if options.dataset is not None and "dataset" not in matrix.about:
+        raise MMFError(f"it holds a single matrix with no name, so {option('dataset')} does not apply")
+    if (options.use or options.ignore) and "columns" not in matrix.about:
+        matrix = some_columns(matrix, options)
+    if options.standardize:
+        matrix = standardize(matrix)
+    if options.bipartite and "sides" not in matrix.about:
+        if "edges" in matrix.about:
+            raise MMFError(f"the file tells its nodes apart already, so {option('bipartite')} does not apply")
+        matrix = bipartite(matrix)
+    return matrix
+
+
+def _require_applicable(source: Source, options: ReadOptions) -> None:
+    options.check()
+    for keyword in options.given().keys() & FORMATS_OF.keys():
+        if source.format not in FORMATS_OF[keyword]:
+            raise MMFError(f"{option(keyword)} does not apply to the format {source.format}")
+
+
+def _from_file(source: Source, matrix: Matrix) -> Matrix:
+    matrix.about = {"file": source.name, "format": source.format} | matrix.about
     return matrix
 
 
@@ -74,8 +131,11 @@ def _derived(stored: Matrix, options: ReadOptions) -> Matrix:
     matrix: Matrix
     if options.derive in KERNELS:
         degree = 3 if options.degree is None else options.degree
-        matrix = kernel = Kernel(stored, options.derive, options.bandwidth, degree)
+        points = loaded(stored)
+        matrix = kernel = Kernel(points, options.derive, options.bandwidth, degree)
         matrix.about = stored.about | {"as": options.derive}
+        if (place := swamping_column(points)) is not None:
+            matrix.about["swamped_by"] = stored.about["columns"][place] if "columns" in stored.about else place + 1
         if kernel.bandwidth:
             matrix.about["bandwidth"] = kernel.bandwidth
         return matrix
@@ -90,7 +150,7 @@ def _derived(stored: Matrix, options: ReadOptions) -> Matrix:
 
 
 def _by_format(source: Source, options: ReadOptions) -> Matrix:
-    """Each reader is imported only when needed: h5py, SciPy's readers and Numba are slow to load."""
+    """Each reader is imported only when needed: h5py, Arrow, NetworkX and Numba are slow to load."""
     match source.format:
         case "npy":
             from mmfcli.formats.npy import read_npy
@@ -112,16 +172,10 @@ def _by_format(source: Source, options: ReadOptions) -> Matrix:
             from mmfcli.formats.matrix_market import read_matrix_market
 
             return read_matrix_market(source)
-    from mmfcli.formats.delimited import read_table
-    from mmfcli.formats.edge_list import read_edges
+        case "text":
+            from mmfcli.files.text_files import matrix_in_text
 
-    if options.text == "table" or (options.text is None and options.derive in KERNELS):
-        return read_table(source)
-    return read_edges(source, options.unweighted, certain=options.text == "edges")
+            return matrix_in_text(source, options)
+    from mmfcli.networks.graph_files import read_graph_file
 
-
-def vectors_in(source: Source, dataset: str | None) -> Matrix:
-    """A vector or columns. One column of text is a vector."""
-    vectors = matrix_in(source, ReadOptions(dataset=dataset, text="table"))
-    vectors.is_vector |= source.format == "text" and vectors.shape[1] == 1
-    return vectors
+    return read_graph_file(source, options)

@@ -34,6 +34,7 @@ def write(
     *,
     format: str | None = None,
     nodes: Ids | None = None,
+    columns: Ids | None = None,
     progress: Progress | None = None,
 ) -> None:
     """Write a matrix or a vector, completely or not at all, with its ids where the format has a place for them.
@@ -44,15 +45,16 @@ def write(
         format: "mtx", "npz", "npy", "h5", "tsv" or "csv". By default the name tells; failing that, a matrix is
             written as "mtx" and a vector as "tsv".
         nodes: the rows' ids, in place of the matrix's own.
+        columns: likewise for the columns.
         progress: called with what is being done and the share of it that is finished.
     """
     name = os.fspath(path)
     matrix = matrix_or_column(a) if isinstance(a, np.ndarray) else as_matrix(a)
+    matrix = matrix.afresh()
     if nodes is not None:
-        if len(nodes) != matrix.n:
-            raise MMFError(f"there are {len(nodes):,} ids for {matrix.n:,} rows")
-        matrix = matrix.afresh()
-        matrix.nodes = as_ids(nodes.tolist() if isinstance(nodes, np.ndarray) else nodes)
+        matrix.nodes = _checked_ids(nodes, matrix.n, "rows")
+    if columns is not None:
+        matrix.column_ids = _checked_ids(columns, matrix.shape[1], "columns")
     kind = format or format_of(name, "tsv" if matrix.is_vector else "mtx")
     one_of("format", kind, FORMATS)
     stays_sparse = matrix.is_sparse and kind in ("mtx", "npz", "h5")
@@ -69,6 +71,12 @@ def write(
             _write_sparse(stream, kind, matrix)
         else:
             _write_dense(stream, kind, matrix, progress or silent)
+
+
+def _checked_ids(ids: Ids, count: int, of: str) -> Ids:
+    if len(ids) != count:
+        raise MMFError(f"there are {len(ids):,} ids for {count:,} {of}")
+    return as_ids(ids.tolist() if isinstance(ids, np.ndarray) else ids)
 
 
 def _require_space(name: str, kind: str, matrix: Matrix) -> None:
@@ -93,11 +101,11 @@ def _write_sparse(stream: IO[bytes], kind: str, matrix: SparseMatrix) -> None:
     if kind == "h5":
         from mmfcli.formats.hdf5 import write_sparse_hdf5
 
-        write_sparse_hdf5(stream, matrix.array, matrix.nodes)
+        write_sparse_hdf5(stream, matrix.array, _stored_ids(matrix))
     elif kind == "npz":
         from mmfcli.formats.npy import write_sparse_npz
 
-        write_sparse_npz(stream, matrix.array, _ids_for_npz(matrix.nodes))
+        write_sparse_npz(stream, matrix.array, _ids_for_npz(matrix))
     else:
         from mmfcli.formats.matrix_market import write_coordinates
 
@@ -109,11 +117,11 @@ def _write_dense(stream: IO[bytes], kind: str, matrix: Matrix, progress: Progres
     if kind == "h5":
         from mmfcli.formats.hdf5 import write_dense_hdf5
 
-        write_dense_hdf5(stream, shape, _strips(matrix, progress), matrix.nodes)
+        write_dense_hdf5(stream, shape, _strips(matrix, progress), _stored_ids(matrix))
     elif kind == "npz":
         from mmfcli.formats.npy import write_dense_npz
 
-        write_dense_npz(stream, shape, _strips(matrix, progress), _ids_for_npz(matrix.nodes))
+        write_dense_npz(stream, shape, _strips(matrix, progress), _ids_for_npz(matrix))
     elif kind == "npy":
         from mmfcli.formats.npy import write_npy
 
@@ -124,9 +132,10 @@ def _write_dense(stream: IO[bytes], kind: str, matrix: Matrix, progress: Progres
         transposed = matrix if matrix.is_symmetric else DenseMatrix(matrix.toarray().T)
         write_array(stream, matrix.shape, _strips(transposed, progress), matrix.nodes)
     else:
-        from mmfcli.formats.table_writer import write_table
+        from mmfcli.tables.writing import write_table
 
-        write_table(stream, matrix.shape[1], _strips(matrix, progress), matrix.nodes, "," if kind == "csv" else "\t")
+        separator = "," if kind == "csv" else "\t"
+        write_table(stream, matrix.shape[1], _strips(matrix, progress), matrix.nodes, matrix.column_ids, separator)
 
 
 def _strips(matrix: Matrix, progress: Progress) -> Iterator[Floats]:
@@ -135,15 +144,25 @@ def _strips(matrix: Matrix, progress: Progress) -> Iterator[Floats]:
         progress("Writing", rows.stop / matrix.n)
 
 
-def _ids_for_npz(nodes: Ids | None) -> dict[str, Ids]:
-    if nodes is None:
-        return {}
-    return {"nodes": np.array([str(node) for node in nodes.tolist()]) if nodes.dtype == object else nodes}
+def _stored_ids(matrix: Matrix) -> dict[str, Ids]:
+    """The columns' only if they are not the rows'."""
+    ids = {} if matrix.nodes is None else {"nodes": matrix.nodes}
+    if matrix.column_ids is not None and (not ids or not np.array_equal(matrix.column_ids, ids["nodes"])):
+        ids["columns"] = matrix.column_ids
+    return ids
+
+
+def _ids_for_npz(matrix: Matrix) -> dict[str, Ids]:
+    """With text as text, since objects would be pickled."""
+    return {
+        name: np.array([str(each) for each in ids.tolist()]) if ids.dtype == object else ids
+        for name, ids in _stored_ids(matrix).items()
+    }
 
 
 def write_by_node(name: str, nodes: Ids, columns: Mapping[str, NDArray[Any]]) -> None:
     """A table with a header and each node's id in the first column; tab-separated unless it is a .csv."""
-    from mmfcli.formats.table_writer import as_cells, write_rows
+    from mmfcli.tables.writing import as_cells, write_rows
 
     rows = zip(as_cells(nodes), *(finite_result(column).tolist() for column in columns.values()), strict=True)
     with atomic.written(name, seekable=False) as stream:
@@ -152,7 +171,7 @@ def write_by_node(name: str, nodes: Ids, columns: Mapping[str, NDArray[Any]]) ->
 
 def write_ids(name: str, nodes: Ids) -> None:
     """One a line."""
-    from mmfcli.formats.table_writer import as_cells, write_rows
+    from mmfcli.tables.writing import as_cells, write_rows
 
     with atomic.written(name, seekable=False) as stream:
         write_rows(stream, zip(as_cells(nodes), strict=True))

@@ -1,16 +1,22 @@
-"""Picking one matrix from a file that holds several."""
+"""Picking one matrix from a file that holds several, and giving it the ids that are stored beside it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mmfcli.errors import MMFError, option
 from mmfcli.matrices.in_memory import in_memory
 from mmfcli.matrices.matrix import Matrix
+from mmfcli.runtime.arrays import Ids
 
 # An error lists at most this many of a file's datasets.
 LISTED = 20
 # SuiteSparse keeps right-hand sides and coordinates beside this matrix.
 SUITESPARSE_NAMES = ("Problem.A", "Problem/A")
+# What our own NPZ and HDF5 files hold.
+OUR_NAMES = frozenset(["matrix", "nodes", "columns"])
 
 
 class Dataset(NamedTuple):
@@ -22,6 +28,26 @@ def matrix_or_column(array: Any) -> Matrix:
     """Of a NumPy or SciPy array with one dimension or two."""
     matrix = in_memory(array.reshape(-1, 1) if array.ndim == 1 else array)
     matrix.is_vector = array.ndim == 1
+    return matrix
+
+
+def ids_of_array(array: NDArray[Any]) -> Ids | None:
+    """Of a list of integers or of text."""
+    if array.ndim != 1 or array.dtype.kind not in "iuUSO":
+        return None
+    if array.dtype.kind in "iu":
+        return array.astype(np.int64)
+    names = array.tolist()
+    return np.array([name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names], object)
+
+
+def with_ids(matrix: Matrix, rows: Ids | None, columns: Ids | None) -> Matrix:
+    """Those of the right length. The columns of a square matrix have its rows' ids unless they have their own."""
+    if rows is not None and len(rows) == matrix.n:
+        matrix.nodes = rows
+    columns = matrix.nodes if columns is None else columns
+    if columns is not None and len(columns) == matrix.shape[1]:
+        matrix.column_ids = columns
     return matrix
 
 

@@ -1,6 +1,6 @@
 """HDF5: dense datasets, and sparse groups as AnnData, h5sparse, 10x and MATLAB 7.3 store them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import IO, Any, NamedTuple
 
@@ -10,8 +10,10 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from mmfcli.errors import MMFError, either, naming
-from mmfcli.formats.datasets import Dataset, choose
+from mmfcli.formats.datasets import OUR_NAMES, Dataset, choose, with_ids
 from mmfcli.formats.flat_array import flat_reader
+from mmfcli.formats.hdf5_frames import frame_dataset, is_pandas
+from mmfcli.formats.hdf5_names import ids_for
 from mmfcli.formats.hdf5_objects import Item, has_external_links, holds_factors, items_in, root_of
 from mmfcli.formats.source import Source, decoding
 from mmfcli.matrices.in_memory import in_memory
@@ -37,21 +39,28 @@ def read_hdf5(source: Source, dataset: str | None) -> Matrix:
     if holds_factors(root):
         remedy = either(python="`mmfcli.load` reads it", shell="`mmf reconstruct` turns it into one")
         raise MMFError(f"this is a factor file, not a matrix; {remedy}")
+    items = items_in(root)
     try:
-        return choose(_datasets(source, items_in(root)), dataset)
+        matrix = choose(_datasets(source, items, dataset), dataset)
     except MMFError as error:
         if has_external_links(root):
             raise MMFError(f"{error} (external links are never followed)") from error
         raise
+    return with_ids(matrix, *ids_for(matrix.about["dataset"], items))
 
 
-def _datasets(source: Source, items: dict[str, Item]) -> dict[str, Dataset]:
+def _datasets(source: Source, items: dict[str, Item], wanted: str | None) -> dict[str, Dataset]:
     datasets = {}
-    parts_of_groups: set[str] = set()
+    is_ours = wanted is None and "matrix" in items and items.keys() - {""} <= OUR_NAMES
+    parts_of_groups = {"nodes", "columns"} if is_ours else set()
     for path, item in items.items():
         if path.startswith("#") or path in parts_of_groups:  # MATLAB keeps the insides of cells under #refs#
             continue
-        if item.shape is None:
+        if item.shape is None and is_pandas(item):
+            parts = {inner: part for inner, part in items.items() if inner.startswith(f"{path}/")}
+            datasets[path] = frame_dataset(item, parts)
+            parts_of_groups.update(parts)
+        elif item.shape is None:
             paths = {part: f"{path}/{part}".lstrip("/") for part in SPARSE_PARTS}
             members = {part: items[at] for part, at in paths.items() if at in items and items[at].shape is not None}
             if group := _sparse_group(item, members):
@@ -132,7 +141,7 @@ def _sparse(group: SparseGroup) -> Matrix:
 
 
 def write_dense_hdf5(
-    stream: IO[bytes], shape: tuple[int, ...], strips: Iterable[NDArray[Any]], nodes: Ids | None
+    stream: IO[bytes], shape: tuple[int, ...], strips: Iterable[NDArray[Any]], ids: Mapping[str, Ids]
 ) -> None:
     """One dataset named `matrix`."""
     with h5py.File(stream, "w") as file:
@@ -141,21 +150,22 @@ def write_dense_hdf5(
         for strip in strips:
             dataset[at : at + len(strip)] = strip
             at += len(strip)
-        _add_nodes(file, nodes)
+        _add_ids(file, ids)
 
 
-def write_sparse_hdf5(stream: IO[bytes], array: sp.csr_array, nodes: Ids | None) -> None:
+def write_sparse_hdf5(stream: IO[bytes], array: sp.csr_array, ids: Mapping[str, Ids]) -> None:
     """One group in AnnData's layout, named `matrix`."""
     with h5py.File(stream, "w") as file:
         group = file.create_group("matrix")
         group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": array.shape})
         for name in ("data", "indices", "indptr"):
             group.create_dataset(name, data=getattr(array, name), track_times=False)
-        _add_nodes(file, nodes)
+        _add_ids(file, ids)
 
 
-def _add_nodes(file: h5py.File, nodes: Ids | None) -> None:
-    if nodes is not None and nodes.dtype == object:
-        file.create_dataset("nodes", data=list(map(str, nodes)), dtype=h5py.string_dtype(), track_times=False)
-    elif nodes is not None:
-        file.create_dataset("nodes", data=nodes, track_times=False)
+def _add_ids(file: h5py.File, ids: Mapping[str, Ids]) -> None:
+    for name, values in ids.items():
+        if values.dtype == object:
+            file.create_dataset(name, data=list(map(str, values)), dtype=h5py.string_dtype(), track_times=False)
+        else:
+            file.create_dataset(name, data=values, track_times=False)

@@ -45,7 +45,20 @@ class Item:
     def read(self, index: Any = ()) -> NDArray[Any]:
         self.require_local()
         with decoding():
-            return self.handle[index]
+            try:
+                return self.handle[index]
+            except OSError:
+                self._require_filters()
+                raise
+
+    def _require_filters(self) -> None:
+        properties = self.handle.id.get_create_plist()
+        for code, _, _, name in map(properties.get_filter, range(properties.get_nfilters())):
+            if not h5py.h5z.filter_avail(code):
+                raise MMFError(
+                    f"/{self.path} is compressed with the filter {name.decode(errors='replace')[:20] or code}, "
+                    "which is not installed; save it with gzip, or point HDF5_PLUGIN_PATH at the filter"
+                )
 
     @decoding()
     def plain_offset(self) -> int | None:

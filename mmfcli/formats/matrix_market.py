@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mmfcli.errors import MMFError
 from mmfcli.formats.number_parser import BadLine, Numbers, comma_advice, read_numbers, rest_of_line
 from mmfcli.formats.source import Source
+from mmfcli.matrices.conversion import ids_of_texts
 from mmfcli.matrices.in_memory import in_memory
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.validation import require_sparse_fits
@@ -21,10 +22,11 @@ from mmfcli.runtime.arrays import Floats, Ids, Ints, strips
 CHOICES = {
     "object": ("matrix", "vector"),
     "format": ("coordinate", "array"),
-    "field": ("real", "double", "integer", "unsigned-integer", "pattern", "complex"),
+    "field": ("real", "double", "float", "integer", "unsigned-integer", "pattern", "complex"),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+NODE_COMMENT = re.compile(rb"% row (\d+) is node (.*)")
 # Entries are written this many at a time.
 WRITTEN_ENTRIES = 2**21
 
@@ -51,18 +53,32 @@ class SizeLine(NamedTuple):
 
 
 def read_matrix_market(source: Source) -> Matrix:
-    banner, size_line = _header(source)
+    banner, size_line, names = _header(source)
+    if banner.field == "pattern" and _has_values(source.stream, banner):
+        banner = banner._replace(field="real")
     read = _coordinates if banner.layout == "coordinate" else _array
     matrix = in_memory(read(source.stream, banner, size_line))
+    if len(names) == matrix.n:
+        matrix.nodes = ids_of_texts(names)
+        matrix.column_ids = matrix.nodes if matrix.n == matrix.shape[1] else None
     matrix.about = {"layout": banner.layout, "field": banner.field, "symmetry": banner.symmetry}
     return matrix
 
 
-def _header(source: Source) -> tuple[Banner, SizeLine]:
-    """The stream is left after the size line."""
+def _has_values(stream: IO[bytes], banner: Banner) -> bool:
+    """Some collections call a file a pattern, and still list values. The stream stays where it is."""
+    start = stream.tell()
+    first_entry = rest_of_line(stream).split()
+    stream.seek(start)
+    return len(first_entry) == banner.dimensions + 1 and first_entry[0].isdigit()
+
+
+def _header(source: Source) -> tuple[Banner, SizeLine, list[str]]:
+    """And the rows' ids, from the comments that `_write_header` makes. The stream is left after the size line."""
     end = source.size
     stream = source.rewound()
     banner = None
+    names: list[str] = []
     number = 0
     while stream.tell() < end:
         line = rest_of_line(stream).removeprefix(BYTE_ORDER_MARK).strip()
@@ -70,7 +86,9 @@ def _header(source: Source) -> tuple[Banner, SizeLine]:
         if banner is None and (found := re.match(rb"%+\s*matrixmarket(.*)", line.lower())):
             banner = _banner(found[1].decode("latin-1").split())
         elif banner and line and line[:1] not in b"%#":
-            return banner, SizeLine(number, line.split(maxsplit=3))
+            return banner, SizeLine(number, line.split(maxsplit=3)), names
+        elif (found := NODE_COMMENT.fullmatch(line)) and found[1] == b"%d" % (len(names) + 1):
+            names.append(found[2].decode(errors="replace"))
     raise MMFError("the file ends before its size line; it may be truncated")
 
 

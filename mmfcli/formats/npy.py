@@ -12,13 +12,15 @@ from numpy.lib import format as npy
 from numpy.typing import ArrayLike, NDArray
 
 from mmfcli.errors import MMFError
-from mmfcli.formats.datasets import Dataset, choose, matrix_or_column
+from mmfcli.formats.datasets import OUR_NAMES, Dataset, choose, ids_of_array, matrix_or_column, with_ids
 from mmfcli.formats.flat_array import flat_reader
+from mmfcli.formats.signatures import AS_CSV
 from mmfcli.formats.source import Source, decoding
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.on_disk import DiskMatrix
 from mmfcli.matrices.validation import require_sparse_fits
 from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import Ids
 
 PICKLED = "it holds pickled Python objects, which are never loaded; save sparse matrices with scipy.sparse.save_npz"
 
@@ -54,6 +56,7 @@ class _Archive:
             self._zip = zipfile.ZipFile(source.rewound())
             names = [name.removesuffix(".npy") for name in self._zip.namelist() if name.endswith(".npy")]
             self.headers = {name: _header(self._zip.open(f"{name}.npy")) for name in names}
+            self.is_spreadsheet = any(name.startswith(("xl/", "content.xml")) for name in self._zip.namelist())
 
     def array(self, name: str) -> NDArray[Any]:
         if self.headers[name].dtype.hasobject:
@@ -65,14 +68,23 @@ class _Archive:
     def matrix(self, name: str) -> Matrix:
         return matrix_or_column(self.array(name))
 
+    def ids(self, name: str) -> Ids | None:
+        header = self.headers.get(name)
+        return ids_of_array(self.array(name)) if header and header.dtype.kind in "iuU" else None
+
 
 def read_npz(source: Source, dataset: str | None) -> Matrix:
     archive = _Archive(source)
     headers = archive.headers
+    if archive.is_spreadsheet:
+        raise MMFError(f"this is an Excel or OpenDocument workbook, which is not read; {AS_CSV}")
     if not headers:
         raise MMFError("this ZIP archive holds no NumPy arrays; unpack it, and name the matrix file inside")
     if {"format", "shape", "data"} <= headers.keys():
-        return _sparse(source, archive)
+        return with_ids(_sparse(source, archive), archive.ids("nodes"), archive.ids("columns"))
+    if "matrix" in headers and dataset in (None, "matrix") and headers.keys() <= OUR_NAMES:
+        matrix = choose({"matrix": Dataset(headers["matrix"].shape, partial(archive.matrix, "matrix"))}, dataset)
+        return with_ids(matrix, archive.ids("nodes"), archive.ids("columns"))
     numeric = {name: header for name, header in headers.items() if header.dtype.kind in "biufc" or name == dataset}
     has_matrix = any(len(header.shape) == 2 for header in numeric.values())
     if not has_matrix and any(header.dtype.hasobject for header in headers.values()):

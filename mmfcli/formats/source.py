@@ -1,4 +1,4 @@
-"""Opening an input, whatever it arrives through, and telling its format from its first bytes."""
+"""Opening an input, whatever it arrives through."""
 
 import bz2
 import gzip
@@ -13,6 +13,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 from mmfcli.errors import MMFError, OptionError, naming
+from mmfcli.formats.signatures import format_of_head, has_late_hdf5_signature
 
 # The name that stands for standard input or output.
 STANDARD = "-"
@@ -20,13 +21,6 @@ UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
-}
-SIGNATURES = {
-    "npy": rb"\x93NUMPY",
-    "npz": rb"PK(\x03\x04|\x05\x06)",
-    "hdf5": rb"(.{512}|.{1024}|.{2048})?\x89HDF\r\n\x1a\n",
-    "mat": rb"MATLAB 5|[\x00-\x34]\x00\x00\x00.{8}[\x00\x01]\x00\x00\x00[^\x00]\x00\x00\x00",
-    "matrix-market": rb"(?i)(\xef\xbb\xbf)?(\s*[%#][^\r\n]*[\r\n])*?\s*%+[ \t]*MatrixMarket",
 }
 # This many bytes tell a file's format.
 HEAD = 4096
@@ -72,18 +66,22 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Source]:
         stream = _standard_input() if path == STANDARD else stack.enter_context(_file(path))
         with naming(name):
             head = stream.read(HEAD)
-            unpack = _unpacker(head)
-            if not unpack:
-                kind = _format(head)  # before any more of an unknown format is copied
-            if path == STANDARD or not os.path.isfile(path):
-                stream = stack.enter_context(_copied(head, stream))
-            if unpack:
+            is_file = path != STANDARD and os.path.isfile(path)
+            if unpack := _unpacker(head):
+                if not is_file:
+                    stream = stack.enter_context(_copied(head, stream))
                 stream.seek(0)
                 with decoding():
-                    unpacked = unpack(stream)
-                    head = unpacked.read(HEAD)
-                kind = _format(head)
-                stream = stack.enter_context(_copied(head, unpacked))
+                    stream = unpack(stream)
+                    head = stream.read(HEAD)
+                if _unpacker(head):
+                    raise MMFError("it is compressed twice; unpack it once")
+            if is_file and not unpack:
+                kind = "hdf5" if _is_after_user_block(head, stream) else format_of_head(head)
+            else:
+                kind = format_of_head(head)  # before any more of an unknown format is copied
+                stream = stack.enter_context(_copied(head, stream))
+                kind = "hdf5" if _is_after_user_block(head, stream) else kind
         yield Source(name, stream, kind)
 
 
@@ -120,18 +118,6 @@ def _unpacker(head: bytes) -> Callable[[Any], Any] | None:
     return next((unpack for signature, unpack in UNPACKERS.items() if re.match(signature, head)), None)
 
 
-def _format(head: bytes) -> str:
-    if not head:
-        raise MMFError("the file is empty")
-    for name, signature in SIGNATURES.items():
-        if re.match(signature, head, re.DOTALL):
-            return name
-    if _unpacker(head):
-        raise MMFError("it is compressed twice; unpack it once")
-    if head[257:262] == b"ustar":
-        raise MMFError("this is a tar archive; unpack it, and name the matrix file inside")
-    if re.match(rb"\s*(<\?xml|<graphml|graph\s*\[|\{\s*\")", head):
-        raise MMFError("GraphML, GML and JSON are not read; save the graph as an edge list or as Matrix Market")
-    if b"\0" in head:
-        raise MMFError("its format is none of Matrix Market, NPY, NPZ, HDF5, MAT and text; save UTF-16 text as UTF-8")
-    return "text"
+def _is_after_user_block(head: bytes, stream: IO[bytes]) -> bool:
+    """An archive or an array may hold an HDF5 file's bytes, and is still what it starts as."""
+    return not head.startswith((b"PK", b"\x93NUMPY")) and has_late_hdf5_signature(stream, HEAD)

@@ -1,5 +1,6 @@
 """From what a caller has to the matrix that a job needs."""
 
+import re
 import sys
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -20,6 +21,7 @@ MatrixLike: TypeAlias = Matrix | sp.sparray | sp.spmatrix | ArrayLike
 
 # With this share of nonzeros a matrix is worked on as dense, however it was stored. Benchmark: orders.
 DENSE = 0.25
+PRINTED_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def as_matrix(a: MatrixLike) -> Matrix:
@@ -52,6 +54,13 @@ def as_ids(labels: Iterable[Any]) -> Ids:
     return np.fromiter(labels, object, len(labels))
 
 
+def ids_of_texts(names: list[str]) -> Ids:
+    """Integers if printing them gives the same text, so that 007 and 7 stay apart; otherwise the text."""
+    if all(map(PRINTED_INTEGER.fullmatch, names)):
+        return np.array(list(map(int, names)), np.int64)
+    return np.array(names, object)
+
+
 def _is_int64(label: object) -> bool:
     return isinstance(label, int | np.integer) and not isinstance(label, bool) and abs(int(label)) < 2**63
 
@@ -60,7 +69,7 @@ def _of_graph(graph: Any) -> Matrix:
     if not len(graph):
         raise MMFError("the graph has no nodes")
     matrix = in_memory(sys.modules["networkx"].to_scipy_sparse_array(graph, dtype=float))
-    matrix.nodes = as_ids(graph)
+    matrix.nodes = matrix.column_ids = as_ids(graph)
     return matrix
 
 
@@ -75,6 +84,7 @@ def _of_frame(frame: Any) -> Matrix:
     is_float32 = all(dtype == np.float32 for dtype in frame.dtypes)
     matrix = in_memory(frame.to_numpy(np.float32 if is_float32 else np.float64, na_value=np.nan))
     matrix.nodes = as_ids(rows.tolist())
+    matrix.column_ids = as_ids(frame.columns.tolist())
     return matrix
 
 

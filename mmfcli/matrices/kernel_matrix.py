@@ -41,7 +41,7 @@ class Kernel(Matrix):
             raise OptionError(f"{option('bandwidth')} must be positive, not {bandwidth}")
         table = as_matrix(points)
         super().__init__((table.n, table.n), np.dtype(np.float64))
-        self.nodes = table.nodes
+        self.nodes = self.column_ids = table.nodes
         self.kind = "graph"
         self.bandwidth = bandwidth
         self.is_linear = kind == "linear"

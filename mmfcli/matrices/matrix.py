@@ -47,6 +47,7 @@ class Matrix(ABC):
         self.dtype = dtype
         self.precision = precision_of(dtype)  # the relative rounding of the entries as they were first given
         self.nodes: Ids | None = None
+        self.column_ids: Ids | None = None
         self.kind = "auto"  # what it stands for, one of `options.KINDS`
         self.degrees: Floats | None = None  # of the graph whose operator it is, where they are known
         self.about: dict[str, Any] = {}  # how it was taken from its file
@@ -168,6 +169,7 @@ class Matrix(ABC):
         """Take over all that is known of another matrix with the same rows, but for its entries."""
         self.precision = other.precision
         self.nodes = other.nodes
+        self.column_ids = other.column_ids
         self.kind = other.kind
         self.degrees = other.degrees
         self.about = other.about

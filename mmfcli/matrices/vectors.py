@@ -55,6 +55,11 @@ def real_vectors(x: VectorsLike, n: int, nodes: Ids | None = None) -> NDArray[An
     return arranged
 
 
+def column_ids_of(given: Matrix, vectors: NDArray[Any]) -> Ids | None:
+    """The names of the columns that `real_vectors` made, unless it made them of a row."""
+    return given.column_ids if len(vectors) == given.n else None
+
+
 def values_and_ids(x: VectorsLike, nodes: Ids | None) -> tuple[NDArray[Any], Ids | None]:
     """The values, and their ids if they are to be matched by them.
 

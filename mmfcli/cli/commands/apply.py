@@ -9,6 +9,7 @@ from mmfcli.cli.common import options, outputs
 from mmfcli.cli.common.session import Report, Session, fields
 from mmfcli.errors import naming
 from mmfcli.files.file_names import format_of
+from mmfcli.formats.read_options import ReadOptions
 from mmfcli.options import OPERATIONS
 
 if TYPE_CHECKING:
@@ -29,11 +30,17 @@ NO_BOUND = (
 @click.option("--shift", type=float, default=0.0, metavar="S", help="Use the approximation plus S times the identity.")
 @options.count_option("--keep", metavar="M", help="Keep each vector's M largest coefficients.")
 @click.option("--soft", type=float, metavar="T", help="Shrink every coefficient by T, as the LASSO does.")
-@click.option("--dataset", metavar="NAME", help="The vectors to read from a file that holds several arrays.")
 @options.format_option
+@options.vector_options("", "the vectors")
 @options.session_options
 def apply(
-    session: Session, file: str, vectors: str, output: str, dataset: str | None, file_format: str | None, **choices: Any
+    session: Session,
+    file: str,
+    vectors: str,
+    output: str,
+    file_format: str | None,
+    of_vectors: ReadOptions,
+    **choices: Any,
 ) -> None:
     """Compute with the factors, on a vector or on columns.
 
@@ -62,24 +69,25 @@ def apply(
     session.check_files([file, vectors], outputs.in_format(output, file_format))
 
     from mmfcli.files.factor_file import factors_in
-    from mmfcli.matrices.vectors import real_vectors
+    from mmfcli.matrices.vectors import column_ids_of, ids_or_numbers, real_vectors
 
     factors = factors_in(session.open(file))
-    given = session.vectors(vectors, dataset)
+    given = session.vectors(vectors, of_vectors, ids_or_numbers(factors.nodes, factors.n))
     with naming(given.about["file"]):
         x = real_vectors(given, factors.n, factors.nodes)
 
     session.progress("Computing")
     result = mmfcli.apply(factors, x, **choices)
 
-    mmfcli.write(session.writing(output), result.values, format=file_format, nodes=result.nodes)
+    columns = column_ids_of(given, x)
+    mmfcli.write(session.writing(output), result.values, format=file_format, nodes=result.nodes, columns=columns)
     report: Report = {"op": result.op, "n": factors.n, "vectors": x.size // factors.n, "shift": choices["shift"]}
     if result.coefficients is not None:
         report |= fields(result, "relative_error", "coefficients")
     if result.error_bound is not None:
         notes = [] if result.error_bound < 1 else [NO_BOUND]
         report |= {"of": "approximation", "error_bound": result.error_bound, "notes": notes}
-    session.finish(report | {"output": output}, _show)
+    session.finish(report | {"input": given.about, "output": output}, _show)
 
 
 def _show(report: Report) -> list["RenderableType"]:

@@ -9,7 +9,7 @@ import mmfcli
 from mmfcli.cli.common import options, outputs
 from mmfcli.cli.common.session import Report, Session, fields
 from mmfcli.errors import OptionError
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 @options.seed_option
 @options.plot_option
 @options.read_options
+@options.vector_options("truth-", "the known labels")
 @options.session_options
 def cluster(
     session: Session,
@@ -47,6 +48,7 @@ def cluster(
     truth: str | None,
     plot: str | None,
     reading: ReadOptions,
+    of_vectors: ReadOptions,
     **choices: Any,
 ) -> None:
     """Find communities, and the hierarchy around them.
@@ -67,13 +69,12 @@ def cluster(
     source = session.open(file)
 
     from mmfcli.files.factor_file import factors_in, is_factor_file
-    from mmfcli.files.labels import labels_in
     from mmfcli.files.writing import write_by_node, write_text
     from mmfcli.matrices.vectors import ids_or_numbers
 
     subject = factors_in(source) if is_factor_file(source) else session.symmetric(source, reading)
     nodes = ids_or_numbers(subject.nodes, subject.n)
-    known = labels_in(session.open(truth), nodes) if truth else None
+    known, about_truth = session.labels(truth, of_vectors, nodes) if truth else (None, None)
 
     found = mmfcli.cluster(subject, memberships=bool(memberships), truth=known, progress=session.progress, **choices)
 
@@ -98,6 +99,7 @@ def cluster(
     }
     if found.agreement:
         report["agreement"] = found.agreement._asdict()
+        report["truth"] = about_truth
     session.finish(report, partial(_show, found))
 
 
@@ -114,6 +116,7 @@ def _show(found: "Clustering", report: Report) -> list["RenderableType"]:
         "Mean conductance": report["conductance"],
         "Unattached": f"{found.unattached:,} nodes in tiny components joined cluster 0" if found.unattached else None,
         "Isolated nodes": report["isolated"] or None,
+        "Known labels": scores and describe_input(report["truth"]),
         "Agreement": scores and f"AMI {scores.ami:.3f}, NMI {scores.nmi:.3f}, ARI {scores.ari:.3f}",
         "Wrote": ", ".join(report["outputs"]) or None,
     }

@@ -8,7 +8,7 @@ import click
 import mmfcli
 from mmfcli.cli.common import options, outputs
 from mmfcli.cli.common.session import Report, Session, fields
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

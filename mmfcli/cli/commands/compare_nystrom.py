@@ -8,7 +8,7 @@ import click
 import mmfcli
 from mmfcli.cli.common import options, outputs
 from mmfcli.cli.common.session import Report, Session
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 from mmfcli.runtime.memory import in_words
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import mmfcli
 from mmfcli.cli.common import options, outputs
 from mmfcli.cli.common.factor_report import notes_on, show_summary, summary
 from mmfcli.cli.common.session import Report, Session
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 from mmfcli.options import KERNELS, METHODS, OBJECTIVES, SEARCHES, Options, budget_in_bytes
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import mmfcli
 from mmfcli.cli.common import options
 from mmfcli.cli.common.factor_report import show_summary, summary
 from mmfcli.cli.common.session import Report, Session
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 from mmfcli.formats.source import Source
 
 if TYPE_CHECKING:

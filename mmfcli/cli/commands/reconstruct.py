@@ -11,7 +11,7 @@ from mmfcli.cli.common import options, outputs
 from mmfcli.cli.common.session import Report, Session, fields
 from mmfcli.errors import OptionError, naming
 from mmfcli.files.file_names import format_of
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 from mmfcli.options import PARTS
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from mmfcli.cli.common import options, outputs
 from mmfcli.cli.common.session import Report, Session, fields
 from mmfcli.errors import MMFError, naming
 from mmfcli.files.file_names import format_of
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 from mmfcli.options import MAX_ITERATIONS
 
 if TYPE_CHECKING:
@@ -40,18 +40,18 @@ METHODS = {
     "--max-iterations", default=MAX_ITERATIONS, help=f"Give up after this many.  [default: {MAX_ITERATIONS}]"
 )
 @click.option("--triangular", is_flag=True, help="The matrix is triangular, and not half of a symmetric one.")
-@click.option("--rhs-dataset", metavar="NAME", help="The right-hand side, in a file that holds several arrays.")
 @options.format_option
 @options.read_options
+@options.vector_options("rhs-", "the right-hand side")
 @options.session_options
 def solve(
     session: Session,
     file: str,
     rhs: str,
     output: str,
-    rhs_dataset: str | None,
     file_format: str | None,
     reading: ReadOptions,
+    of_vectors: ReadOptions,
     **choices: Any,
 ) -> None:
     """Solve A x = b with the original matrix, preconditioned by multigrid.
@@ -71,20 +71,21 @@ def solve(
 
     from mmfcli.files.reading import matrix_in
     from mmfcli.matrices.conversion import square
-    from mmfcli.matrices.vectors import real_vectors
+    from mmfcli.matrices.vectors import column_ids_of, ids_or_numbers, real_vectors
 
     with naming(source.name):
         matrix = square(matrix_in(source, reading))
-    given = session.vectors(rhs, rhs_dataset, "--rhs-dataset")
+    given = session.vectors(rhs, of_vectors, ids_or_numbers(matrix.nodes, matrix.n), "rhs-")
     with naming(given.about["file"]):
         b = real_vectors(given, matrix.n, matrix.nodes)
 
     solution = mmfcli.solve(matrix, b, progress=session.progress, **choices)
 
     if solution.converged:
-        mmfcli.write(session.writing(output), solution.x, format=file_format, nodes=solution.nodes)
+        columns = column_ids_of(given, b)
+        mmfcli.write(session.writing(output), solution.x, format=file_format, nodes=solution.nodes, columns=columns)
     report = fields(solution, "converged", "residual", "limited_by_rounding", "iterations", "method", "preconditioner")
-    report |= {"n": matrix.n, "tol": choices["tol"], "input": matrix.about}
+    report |= {"n": matrix.n, "tol": choices["tol"], "input": matrix.about, "rhs": given.about}
     session.finish(report | {"output": output if solution.converged else None}, _show)
     if not solution.converged:
         ran_out = solution.iterations >= choices["max_iterations"]
@@ -102,6 +103,7 @@ def _show(report: Report) -> list["RenderableType"]:
 
     lines = {
         "Input": describe_input(report["input"]),
+        "Right-hand side": describe_input(report["rhs"]),
         "Method": METHODS[report["method"]],
         "Preconditioner": report["preconditioner"],
         "Iterations": report["iterations"],

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from mmfcli.cli.common.session import Session
+from mmfcli.cli.common.session import VECTOR_KEYWORDS, Session
 from mmfcli.errors import MMFError, OptionError, printable
-from mmfcli.files.read_options import DERIVED, TEXT_KINDS, ReadOptions
+from mmfcli.formats.read_options import DERIVED, REPEATS, TEXT_KINDS, ReadOptions
 from mmfcli.options import FORMATS, GRAPH_OPERATORS, KERNELS, KINDS
 
 Command = Callable[..., None]
@@ -40,6 +40,26 @@ def file_option(*flags: str, help: str, required: bool = False) -> Decorator:
 
 def count_option(*flags: str, help: str, metavar: str = "N", default: int | None = None) -> Decorator:
     return click.option(*flags, type=POSITIVE, metavar=metavar, default=default, help=help)
+
+
+def table_options(prefix: str, table: str) -> tuple[Decorator, ...]:
+    """How to take a table's columns. With a prefix such as "rhs-", they are for a command's second input."""
+    use = "The columns to use, by name or by number from 1, such as x,y or 2,3."
+    return (
+        click.option(
+            f"--{prefix}use",
+            multiple=True,
+            metavar="COLUMNS",
+            help=f"The columns of {table} to use." if prefix else f"{use} For edges: the ends, then any weight.",
+        ),
+        click.option(f"--{prefix}ignore", multiple=True, metavar="COLUMNS", help=f"Columns of {table} to leave out."),
+        click.option(f"--{prefix}id", metavar="COLUMN", help=f"The column of {table} that names the rows."),
+        click.option(
+            f"--{prefix}header/--{prefix}no-header",
+            default=None,
+            help=f"Whether the first row of {table} names its columns, if in doubt.",
+        ),
+    )
 
 
 seed_option = click.option(
@@ -75,8 +95,12 @@ READ_OPTIONS = (
     click.option("--bandwidth", type=float, metavar="S", help="Of --as rbf.  [default: the median distance]"),
     count_option("--degree", help="Of --as polynomial.  [default: 3]"),
     click.option("--symmetrize", is_flag=True, help="Average with the transpose, or mirror a lone triangle."),
-    click.option("--unweighted", is_flag=True, help="Ignore all of an edge list's columns but the two ends."),
+    click.option("--bipartite", is_flag=True, help="An edge's two ends, or rows and columns, are two kinds of node."),
     click.option("--text", type=click.Choice(TEXT_KINDS), help="What plain text holds, if in doubt."),
+    *table_options("", "a table"),
+    click.option("--standardize", is_flag=True, help="Give each column a mean of 0 and a standard deviation of 1."),
+    click.option("--unweighted", is_flag=True, help="Ignore all of an edge list's columns but the two ends."),
+    click.option("--repeats", type=click.Choice(REPEATS), help="Combine the weights of an edge that is listed again."),
 )
 SESSION_OPTIONS = (
     count_option("--threads", help="Threads to use.  [default: all cores]"),
@@ -101,6 +125,21 @@ def read_options(command: Command) -> Command:
         command(*arguments, reading=reading, **values)
 
     return _with(gathered, READ_OPTIONS)
+
+
+def vector_options(prefix: str, table: str) -> Decorator:
+    """Add the options that say how to take vectors or labels, and pass them as one argument, `of_vectors`."""
+    dataset = click.option(f"--{prefix}dataset", metavar="NAME", help=f"Where to find {table}, among several arrays.")
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathered(*arguments: Any, **values: Any) -> None:
+            given = {keyword: values.pop(prefix.replace("-", "_") + keyword) for keyword in VECTOR_KEYWORDS}
+            command(*arguments, of_vectors=ReadOptions(**given), **values)
+
+        return _with(gathered, (dataset, *table_options(prefix, table)))
+
+    return decorate
 
 
 def session_options(command: Command) -> Command:

@@ -15,7 +15,7 @@ import click
 from mmfcli.cli.common import outputs
 from mmfcli.errors import MMFError, OptionError, naming, printable, spelled_as_flags
 from mmfcli.files import atomic
-from mmfcli.files.read_options import ReadOptions
+from mmfcli.formats.read_options import ReadOptions
 from mmfcli.formats.source import STANDARD, Source, opened
 from mmfcli.runtime import memory
 
@@ -25,11 +25,15 @@ if TYPE_CHECKING:
 
     from mmfcli.matrices.in_memory import InMemory
     from mmfcli.matrices.matrix import Matrix
+    from mmfcli.matrices.vectors import VectorsLike
+    from mmfcli.runtime.arrays import Ids
 
 Report = dict[str, Any]
 
 # The flags that are not their Python keyword with dashes.
 IRREGULAR_FLAGS = {"levels": "-L", "order": "-k", "columns": "-l", "derive": "--as"}
+# The options for vectors and labels, whose flags have a prefix where a command reads a matrix too.
+VECTOR_KEYWORDS = ("dataset", "use", "ignore", "id", "header")
 _displays: list["Progress"] = []
 
 
@@ -91,11 +95,17 @@ class Session(logging.Handler):
         with naming(source.name):
             return symmetric(matrix_in(source, reading))
 
-    def vectors(self, name: str, dataset: str | None, dataset_flag: str = "--dataset") -> "Matrix":
+    def vectors(self, name: str, reading: ReadOptions, nodes: "Ids", prefix: str = "") -> "Matrix":
         from mmfcli.files.reading import vectors_in
 
-        with spelled_as_flags({"dataset": dataset_flag}):
-            return vectors_in(self.open(name), dataset)
+        with spelled_as_flags(_with_prefix(prefix)):
+            return vectors_in(self.open(name), reading, nodes)
+
+    def labels(self, name: str, reading: ReadOptions, nodes: "Ids") -> tuple["VectorsLike", Report]:
+        from mmfcli.files.reading import labels_in
+
+        with spelled_as_flags(_with_prefix("truth-")):
+            return labels_in(self.open(name), reading, nodes)
 
     def emit(self, record: logging.LogRecord) -> None:
         self.say(record.getMessage())
@@ -140,7 +150,9 @@ class Session(logging.Handler):
         """Deliver the report, as JSON or through `show` on a terminal. Only then do the output files appear."""
         self._stop_display()
         report = _strict(report | {"seconds": round(time.perf_counter() - self._started, 3)})
-        notes = report.get("notes", [])
+        notes = [*_notes_on_input(report.get("input", {})), *report.get("notes", [])]
+        if notes:
+            report["notes"] = notes
         if self._report_file:
             with atomic.written(self._report_file, seekable=False) as file:
                 file.write(json.dumps(report, indent=2).encode() + b"\n")
@@ -155,6 +167,19 @@ class Session(logging.Handler):
             print_all([*show(report), *map(printable, notes)])
         sys.stdout.flush()
         self._drafts.close()
+
+
+def _with_prefix(prefix: str) -> dict[str, str]:
+    return {keyword: f"--{prefix}{keyword}" for keyword in VECTOR_KEYWORDS}
+
+
+def _notes_on_input(about: Report) -> list[str]:
+    if "swamped_by" not in about:
+        return []
+    return [
+        f"Column {about['swamped_by']!r} has nearly all the variance, so the other columns hardly count. "
+        "If their units differ, use --standardize."
+    ]
 
 
 def fields(result: object, *names: str) -> Report:

@@ -69,8 +69,11 @@ def describe_input(about: dict[str, Any]) -> str:
     words = [about["format"], about.get("dataset"), about.get("taken_as")]
     if "edges" in about:
         words.append(f"{about['edges']:,} edges from {about['lines']:,} lines")
-    if "header" in about:
-        words.append("first line skipped as a header")
+    if "sides" in about:
+        words.append("{:,} and {:,} nodes on its two sides".format(*about["sides"]))
+    if "repeats" in about:
+        words.append(f"the {about['repeats']} of repeated edges")
+    words += _columns_in_words(about)
     if about.get("symmetrized") == "mirrored":
         words.append("its one triangle mirrored")
     elif "asymmetry" in about:
@@ -80,3 +83,24 @@ def describe_input(about: dict[str, Any]) -> str:
     elif "as" in about:
         words.append(f"as {about['as']}")
     return f"{about['file']} ({', '.join(word for word in words if word)})"
+
+
+def _columns_in_words(about: dict[str, Any]) -> list[str]:
+    from mmfcli.formats.selection import listing
+
+    words = []
+    if "header" in about:
+        words.append("with a header")
+    if about.get("skipped_lines"):
+        words.append(f"lines of titles or comments skipped: {about['skipped_lines']:,}")
+    if "id_column" in about:
+        words.append(f"ids from {about['id_column']!r}")
+    if about.get("columns"):
+        words.append(f"using {listing(about['columns'])}")
+    if about.get("left_out"):
+        words.append(f"leaving out {listing(about['left_out'])}")
+    if about.get("decimal_commas"):
+        words.append("with decimal commas")
+    if about.get("standardized"):
+        words.append("standardized")
+    return words

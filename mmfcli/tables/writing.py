@@ -24,10 +24,13 @@ def as_cells(nodes: Ids) -> list[Any]:
     return [f"'{name}" if name.startswith(tuple("=+-@")) and to_float(name) is None else name for name in names]
 
 
-def write_table(stream: IO[bytes], width: int, strips: Iterable[Floats], nodes: Ids | None, separator: str) -> None:
+def write_table(
+    stream: IO[bytes], width: int, strips: Iterable[Floats], nodes: Ids | None, columns: Ids | None, separator: str
+) -> None:
     """Plain rows of numbers or, with ids, a header and a first column `node`."""
     if nodes is not None:
-        write_rows(stream, [["node", *(f"x{column}" for column in range(1, width + 1))]], separator)
+        names = [f"x{column}" for column in range(1, width + 1)] if columns is None else as_cells(columns)
+        write_rows(stream, [["node", *names]], separator)
     at = 0
     for strip in strips:
         rows = strip.reshape(len(strip), width).tolist()

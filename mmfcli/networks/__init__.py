@@ -1,0 +1,1 @@
+"""From edge lists and graph files to an adjacency matrix."""

@@ -1,0 +1,101 @@
+"""The nodes that the ends of edges name, in order: integers by value, then text."""
+
+import unicodedata
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mmfcli.errors import MMFError, option
+from mmfcli.runtime.arrays import Ids, Ints
+from mmfcli.tables.column import Column, NumberColumn
+
+if TYPE_CHECKING:
+    from mmfcli.tables.cells import TextColumn
+
+INTEGER = r"^[+-]?[0-9]{1,100}$"
+# Integer ids are looked up in a table, unless that would have over this many places for each end.
+SPREAD = 8
+# So few words among numbers, and no more than this share of the ids, are strays such as `total` or `NA`.
+STRAY_WORDS = 4
+STRAY_SHARE = 0.25
+
+
+def not_edges(reason: str) -> MMFError:
+    return MMFError(f"not clearly an edge list: {reason}")
+
+
+def as_table() -> str:
+    return f"to read a table of numbers as a matrix, use {option('text', 'table')}"
+
+
+def nodes_of(columns: list[Column], certain: bool) -> tuple[Ids, Ints]:
+    """The nodes, and for each column its cells' places among them. With `certain`, any cell is an id."""
+    integers = [column.integers for column in columns]
+    if not any(values is None for values in integers):
+        return _numbered(np.array(integers))
+    if not certain and isinstance(columns[0], NumberColumn):
+        raise _not_ids("the ids have decimals", as_table())
+
+    from mmfcli.tables.cells import distinct_cells
+
+    names, places = distinct_cells(columns)
+    if names.holds("\n"):
+        raise MMFError("an id runs over several lines; a quote may be left open")
+    if not certain:
+        _require_ids(names)
+    sequence = _in_order(names)
+    ranks = np.empty(len(names), np.int32)
+    ranks[sequence] = np.arange(len(names))
+    nodes, merged = _one_spelling(names.taking(sequence))
+    return nodes, merged[ranks][places]
+
+
+def _numbered(ends: Ints) -> tuple[Ints, Ints]:
+    if ends.min() < 0 or ends.max() > SPREAD * ends.size:
+        nodes, places = np.unique(ends, return_inverse=True)
+        return nodes.astype(np.int64), places.reshape(ends.shape)
+    present = np.zeros(ends.max() + 1, np.bool_)
+    present[ends] = True
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[ends]
+
+
+def _not_ids(reason: str, remedy: str = "") -> MMFError:
+    remedy = f"{remedy}, or else" if remedy else "if they are ids, use"
+    return not_edges(f"{reason}; {remedy} {option('text', 'edges')}")
+
+
+def _require_ids(names: "TextColumn") -> None:
+    """Refuse ends that are more likely measurements, or numbers with a stray word."""
+    is_word = ~names.matches(r"^[+-]?(\d+\.?\d*|\.\d+)([eEdD][+-]?\d+)?$")
+    if not is_word.any():
+        if not names.matches(INTEGER).all():
+            raise _not_ids("the ids have decimals", as_table())
+        return
+    words = names.taking(np.flatnonzero(is_word))
+    if words.matches(r"^-?\d+,\d+$").all():
+        raise _not_ids("the ids look like numbers with a comma")
+    if len(words) <= min(STRAY_WORDS, STRAY_SHARE * len(names)):
+        raise _not_ids(f"words such as {words.texts()[0][:40]!r} stand among numbers")
+    decimals = names.matches(r"^[+-]?\d*\.\d+$").sum()
+    if decimals >= STRAY_SHARE * len(names):
+        raise _not_ids("many ids have decimals", as_table())
+
+
+def _in_order(names: "TextColumn") -> Ints:
+    sequence = names.sequence()
+    is_integer = names.matches(INTEGER)[sequence]
+    integers = sequence[is_integer]
+    values = [int(name) for name in names.taking(integers).texts()]
+    by_value = sorted(range(len(values)), key=values.__getitem__)
+    return np.concatenate([integers[by_value], sequence[~is_integer]])
+
+
+def _one_spelling(names: "TextColumn") -> tuple[Ids, Ints]:
+    """Unicode can spell é in two ways. Names that differ only so are one node, in the last of their spellings."""
+    nodes = np.array(names.texts(), object)
+    same_as = np.arange(len(nodes), dtype=np.int32)
+    spellings: dict[str, int] = {}
+    for place in np.flatnonzero(~names.is_ascii())[::-1].tolist():
+        same_as[place] = spellings.setdefault(unicodedata.normalize("NFC", nodes[place]), place)
+    is_kept = same_as == np.arange(len(nodes))
+    return nodes[is_kept], (np.cumsum(is_kept, dtype=np.int32) - 1)[same_as]

@@ -1,0 +1,1 @@
+"""Text in columns: one reader for points, edges, vectors and labels, and one writer."""
