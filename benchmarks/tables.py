@@ -3,13 +3,14 @@
 from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 
 import mmfcli
 from benchmarks.common import table, timed
 
 
 def tables(files, folder):
-    """Against `pandas.read_csv`, which makes no matrix of edges, and by default rounds numbers less well."""
+    """Against `pandas.read_csv`, alone and with the steps from its data frame to a matrix."""
     import pandas as pd
 
     def written():
@@ -31,8 +32,17 @@ def tables(files, folder):
             frame.to_csv(folder / "table.csv", **options)
             yield name, folder / "table.csv", "edges" if "edges" in name else "table"
 
+    def to_matrix(file, text):
+        frame = pd.read_csv(file)
+        if text != "edges":
+            return np.ascontiguousarray(frame.select_dtypes("number"))
+        places, nodes = pd.factorize(pd.concat([frame.iloc[:, 0], frame.iloc[:, 1]]), sort=True)
+        a = sp.csr_array((np.ones(len(frame)), tuple(places.reshape(2, -1))), (len(nodes), len(nodes)))
+        return a + a.T
+
     def rows():
         for name, file, text in [(file.name, file, None) for file in files] or written():
-            yield name, timed(partial(mmfcli.read, file, text=text))[0], timed(partial(pd.read_csv, file))[0]
+            jobs = partial(mmfcli.read, file, text=text), partial(pd.read_csv, file), partial(to_matrix, file, text)
+            yield name, *(timed(job)[0] for job in jobs)
 
-    table("Tables, in seconds", ("File", "`mmfcli.read`", "`pandas.read_csv`"), rows())
+    table("Tables, in seconds", ("File", "`mmfcli.read`", "`read_csv`", "`read_csv`, then a matrix"), rows())

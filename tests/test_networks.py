@@ -132,6 +132,7 @@ def test_a_square_table_is_not_cut_down_to_two_columns(read):
         ("regulator,gene\na,b\nb,c\n", {"header": True}),
         ("Genes,\nregulator,gene\na,b\nb,c\n", {"header": True}),
         ("0,1\n1,2\n", {"header": False}),
+        ("1.1 1.10\n1.10 1.2\n", {"text": "edges"}),
         ("0,1\n1,2\n", {"text": "edges"}),
         ("a pp b\nb pp c\n", {"use": "1,3"}),
         ("1700000000 1 2\n1700000020 2 3\n", {"ignore": 1}),

@@ -48,7 +48,7 @@ class DiffusionCoarsening(Coarsening):
 
     def __init__(self, weights: sp.csr_array, rng: np.random.Generator, within: Ints | None = None) -> None:
         n = weights.shape[0]
-        self.degrees = abs(weights).sum(axis=1)
+        self.degrees = np.asarray(abs(weights).sum(axis=1), np.float64)
         mass = root_of_degrees(self.degrees)
         super().__init__(SparseActive.of(rescaled(weights, 1 / mass)), mass)
         self.nodes: Ints = np.arange(n, dtype=Index)  # that name the rows

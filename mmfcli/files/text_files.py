@@ -26,8 +26,9 @@ def matrix_in_text(source: Source, options: ReadOptions) -> Matrix:
     is_table = _is_octave_matrix(source, start) or _asks_for_table(options)
     if not is_table:
         _rule_out_one_long_line(source, start)
-    table = read_table(source, start, options)
-    if not is_table and (options.text == "edges" or options.use or not _has_labelled_rows(table)):
+    is_edges = not is_table and (options.text == "edges" or options.use is not None)
+    table = read_table(source, start, options, keeps_spelling=is_edges)
+    if is_edges or (not is_table and not _has_labelled_rows(table)):
         return graph_of(table, options)
     for keyword in ("unweighted", "repeats"):
         if getattr(options, keyword):
@@ -54,7 +55,7 @@ def vectors_in_text(source: Source, options: ReadOptions, nodes: Ids) -> Matrix:
 
 def labels_in_text(source: Source, options: ReadOptions, nodes: Ids) -> Labels:
     start = start_of(source)
-    return labels_of(lambda header: read_table(source, start, options.with_header(header)), options, nodes)
+    return labels_of(lambda header: read_table(source, start, options.with_header(header), True), options, nodes)
 
 
 def _asks_for_table(options: ReadOptions) -> bool:

@@ -36,6 +36,7 @@ class Source:
     name: str
     stream: IO[bytes]
     format: str
+    path: str | None = None  # of a file that holds just what the stream does
 
     def rewound(self) -> IO[bytes]:
         self.stream.seek(0)
@@ -82,7 +83,7 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Source]:
                 kind = format_of_head(head)  # before any more of an unknown format is copied
                 stream = stack.enter_context(_copied(head, stream))
                 kind = "hdf5" if _is_after_user_block(head, stream) else kind
-        yield Source(name, stream, kind)
+        yield Source(name, stream, kind, path if is_file and not unpack else None)
 
 
 def _standard_input() -> IO[bytes]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mmfcli.errors import MMFError, option
 from mmfcli.runtime.arrays import Ids, Ints
+from mmfcli.runtime.threads import each
 from mmfcli.tables.column import Column, NumberColumn
 
 if TYPE_CHECKING:
@@ -30,10 +31,10 @@ def as_table() -> str:
 
 def nodes_of(columns: list[Column], certain: bool) -> tuple[Ids, Ints]:
     """The nodes, and for each column its cells' places among them. With `certain`, any cell is an id."""
-    integers = [column.integers for column in columns]
+    integers = each(lambda column: column.integers, columns)
     if not any(values is None for values in integers):
         return _numbered(np.array(integers))
-    if not certain and isinstance(columns[0], NumberColumn):
+    if any(isinstance(column, NumberColumn) and column.integers is None for column in columns):
         raise _not_ids("the ids have decimals", as_table())
 
     from mmfcli.tables.cells import distinct_cells
@@ -41,13 +42,14 @@ def nodes_of(columns: list[Column], certain: bool) -> tuple[Ids, Ints]:
     names, places = distinct_cells(columns)
     if names.holds("\n"):
         raise MMFError("an id runs over several lines; a quote may be left open")
-    if not certain:
+    has_numbers = names.matches(r"^[-+.\d]").any()
+    if has_numbers and not certain:
         _require_ids(names)
-    sequence = _in_order(names)
+    sequence = _in_order(names) if has_numbers else names.sequence()
     ranks = np.empty(len(names), np.int32)
     ranks[sequence] = np.arange(len(names))
     nodes, merged = _one_spelling(names.taking(sequence))
-    return nodes, merged[ranks][places]
+    return nodes, np.array(each(merged[ranks].take, places))
 
 
 def _numbered(ends: Ints) -> tuple[Ints, Ints]:

@@ -5,12 +5,12 @@ depend on the number of threads.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 
 # Handing work to a thread takes about as long as reading this many matrix entries.
 GRAIN = 25_000
+BATCHES_PER_THREAD = 8
 
 
 class _Pool(NamedTuple):
@@ -108,6 +109,13 @@ def each(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     return list(pool.executor.map(run, items))
 
 
+def each_of_many(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As `each`, for items that may be too many and too small to be handed to the workers one by one."""
+    size = 1 + len(items) // (BATCHES_PER_THREAD * thread_count())
+    batches = (items[first : first + size] for first in range(0, len(items), size))
+    return list(chain.from_iterable(each(lambda batch: [job(item) for item in batch], batches)))
+
+
 def _alone(job: Callable[[Item], Result], item: Item) -> Result:
     """A job that waited for jobs of its own would take a worker from them, so it runs those itself."""
     pool = _pool.get()
@@ -134,5 +142,10 @@ def split_evenly(job: Callable[..., Result], items: int, cost: int, *arguments: 
 
 
 def _threads_worth(entries: int) -> int:
+    return max(1, min(thread_count(), entries // GRAIN))
+
+
+def thread_count() -> int:
+    """How many threads the caller may use."""
     pool = _pool.get()
-    return max(1, min(pool.threads, entries // GRAIN)) if pool else 1
+    return pool.threads if pool else 1

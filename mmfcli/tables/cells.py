@@ -5,7 +5,7 @@ Arrays cross to NumPy and back through their buffers, because Arrow's usual ways
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,17 +15,21 @@ from pyarrow import csv
 
 from mmfcli.errors import MMFError
 from mmfcli.formats.number_parser import to_float
+from mmfcli.formats.source import Source
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Flags, Floats, Ints
-from mmfcli.tables.column import MISSING, SAMPLE, Column, is_word, whole_numbers
+from mmfcli.runtime.arrays import Flags, Floats, Ints, offsets
+from mmfcli.runtime.threads import each, each_of_many, thread_count
+from mmfcli.tables.column import MISSING, SAMPLE, Column, NumberColumn, is_word, whole_numbers
 
 # Arrow splits text in blocks of at least this many bytes and this many bytes a column, and at most the third figure.
 BLOCK = 2**22
-BLOCK_PER_COLUMN = 2**13
+BLOCK_PER_COLUMN = 2**12
 LARGEST_BLOCK = 2**30
 # What Arrow needs for a column, and for a cell beside its text.
 COLUMN_BYTES = 5000
 CELL_BYTES = 12
+# How programs print a whole number that they hold as a float. Names such as 12e3 and 1.10 are not like that.
+WHOLE_FLOAT = r"^-?(0|[1-9]\d*)(\.0*|\.\d+[eE][-+]\d+)?$"
 
 
 @dataclass(eq=False)
@@ -48,10 +52,10 @@ class TextColumn(Column):
         """Where a cell holds the regular expression."""
         return _to_numpy(pc.match_substring_regex(self.cells, pattern))
 
-    def holds(self, letter: str) -> bool:
-        """Whether any cell does. The chunks' bytes are searched as they are, and may hold those of other rows too."""
-        in_bytes = any(letter.encode() in chunk.buffers()[2].to_pybytes() for chunk in self.cells.chunks if len(chunk))
-        return in_bytes and bool(pc.any(pc.match_substring(self.cells, letter)).as_py())
+    def holds(self, letters: str) -> bool:
+        """Whether any cell holds one of these ASCII letters."""
+        texts = map(_bytes_of, self.cells.chunks)
+        return any(letter in text for text in texts for letter in letters.encode())
 
     def replacing(self, old: str, new: str) -> Self:
         return self._with(pc.replace_substring(self.cells, old, new))
@@ -67,27 +71,27 @@ class TextColumn(Column):
 
     @cached_property
     def is_text(self) -> bool:
+        if _cast(self.cells[:SAMPLE], pa.float64()) is not None:
+            return False
         present = [cell for cell in self.texts(slice(SAMPLE)) if cell not in MISSING]
         return 2 * sum(map(is_word, present)) > len(present)
 
     def floats(self) -> Floats:
-        try:
-            return _to_numpy(self.cells.cast(pa.float64()))
-        except pa.ArrowInvalid:  # Fortran's exponents, or cells that are no numbers
+        values = _cast(self.cells, pa.float64())
+        if values is None:  # Fortran's exponents, or cells that are no numbers
             return np.array([to_float(cell) for cell in self.texts()], np.float64)
+        return values
 
     @cached_property
     def integers(self) -> Ints | None:
-        if any(to_float(cell) is None for cell in self.texts(slice(SAMPLE))):
+        if _cast(self.cells[:SAMPLE], pa.float64()) is None:
             return None
-        try:
-            values = self.cells.cast(pa.int64())
-        except pa.ArrowInvalid:
-            # Names such as 12e3 and 1.10 must not merge with other numbers.
-            is_float = self.matches(r"^-?(0|[1-9]\d*)(\.0*|\.\d+[eE][-+]\d+)?$").all()
+        values = _cast(self.cells, pa.int64())
+        if values is None:
+            is_float = self.matches(WHOLE_FLOAT).all()
             return whole_numbers(self.floats()) if is_float else None
-        prints_alike = pc.all(pc.equal(values.cast(pa.string()), self.cells)).as_py()
-        return _to_numpy(values) if prints_alike else None
+        letters = pc.sum(pc.binary_length(self.cells)).as_py()
+        return values if letters == _printed_length(values) and not self.holds("xX") else None  # Arrow takes 0x1F
 
     @cached_property
     def is_distinct(self) -> bool:
@@ -98,17 +102,24 @@ class TextColumn(Column):
         return _to_numpy(pc.sort_indices(self.cells)).astype(np.int64)
 
 
-def distinct_cells(columns: list[Column]) -> tuple[TextColumn, Ints]:
-    """The distinct cells of these columns, and for each column its cells' places among them."""
-    chunks = [chunk for column in columns for chunk in _cells_of(column).chunks]
-    encoded = pa.chunked_array(chunks, pa.string()).dictionary_encode()
-    places = np.concatenate([_to_numpy(chunk.indices) for chunk in encoded.chunks])
-    distinct = TextColumn(0, None, pa.chunked_array([encoded.chunks[-1].dictionary]))
-    return distinct, places.reshape(len(columns), -1)
+def distinct_cells(columns: list[Column]) -> tuple[TextColumn, list[Ints]]:
+    """The distinct cells of these columns, which hold text or integers, and for each its cells' places among them."""
+    own = each(lambda column: _encoded(_cells_of(column).chunks), columns)
+    distinct, places = _encoded([cells for cells, _ in own])
+    starts = offsets(np.array([len(cells) for cells, _ in own]))
+    merged = [places[start:][own_places] for start, (_, own_places) in zip(starts, own, strict=False)]
+    return TextColumn(0, None, pa.chunked_array([distinct])), merged
+
+
+def _encoded(chunks: list[pa.Array]) -> tuple[pa.Array, Ints]:
+    encoded = pa.chunked_array(chunks, pa.string()).dictionary_encode().chunks
+    return encoded[-1].dictionary, np.concatenate([_to_numpy(chunk.indices) for chunk in encoded])
 
 
 def _cells_of(column: Column) -> pa.ChunkedArray:
-    return column.cells if isinstance(column, TextColumn) else pa.chunked_array([column.texts()])
+    if isinstance(column, TextColumn):
+        return column.cells
+    return pa.chunked_array([_to_arrow(cast(Ints, column.integers))]).cast(pa.string())
 
 
 class Split(NamedTuple):
@@ -126,6 +137,34 @@ def split(text: bytes, separator: str, width: int) -> Split:
     return Split([TextColumn(number, None, cells) for number, cells in enumerate(table.columns, 1)], widths)
 
 
+def split_at_once(source: Source, separator: str, is_decimal: list[bool], line_bytes: int) -> list[Column] | None:
+    """The rest of the stream, on all threads, and with the decimal columns as floats. None if any row does not fit."""
+    offset = source.stream.tell()
+    memory.require(2 * source.size, "reading the file")
+    types = [pa.float64() if decimal else pa.string() for decimal in is_decimal]
+    reading, converting = _options(types, line_bytes, use_threads=True)
+    parsing = csv.ParseOptions(delimiter=separator)
+    # Arrow reads ahead, even after an error, so it must not share the stream.
+    stream = pa.OSFile(source.path) if source.path else pa.BufferReader(source.rewound().read())
+    stream.seek(offset)
+    threads = pa.cpu_count()
+    pa.set_cpu_count(thread_count())
+    try:
+        table = csv.read_csv(stream, reading, parsing, converting)
+    except pa.ArrowInvalid:
+        return None
+    finally:
+        pa.set_cpu_count(threads)
+
+    def column(place: int) -> Column:
+        cells = table.column(place)
+        return (
+            NumberColumn(place + 1, None, _to_numpy(cells)) if is_decimal[place] else TextColumn(place + 1, None, cells)
+        )
+
+    return each_of_many(column, range(len(types))) if len(table) else None
+
+
 def widths_of(text: bytes, separator: str) -> list[int]:
     """The number of cells in each row, without making them."""
     table, others = _rows_of_width(text, separator, 1)
@@ -135,7 +174,6 @@ def widths_of(text: bytes, separator: str) -> list[int]:
 
 def _rows_of_width(text: bytes, separator: str, width: int) -> tuple[pa.Table, list[Any]]:
     """And Arrow's notes of the other rows."""
-    memory.require(COLUMN_BYTES * width, f"a table of {width:,} columns")
     _require_utf8(text)
     others: list[Any] = []
 
@@ -143,15 +181,21 @@ def _rows_of_width(text: bytes, separator: str, width: int) -> tuple[pa.Table, l
         others.append(row)
         return "skip"
 
-    names = [str(number) for number in range(width)]
-    block = min(max(BLOCK, BLOCK_PER_COLUMN * width, 2 * text.find(b"\n")), LARGEST_BLOCK)
-    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=block)
+    reading, converting = _options([pa.string()] * width, text.find(b"\n"), use_threads=False)
     parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in text, invalid_row_handler=set_aside)
-    converting = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     try:
         return csv.read_csv(pa.BufferReader(text), reading, parsing, converting), others
     except pa.ArrowInvalid as error:
         raise MMFError(f"its rows cannot be told apart; a quote may be left open ({str(error)[:100]})") from None
+
+
+def _options(types: list[Any], line_bytes: int, use_threads: bool) -> tuple[Any, Any]:
+    """For reading and for converting. No cell counts as null."""
+    memory.require(COLUMN_BYTES * len(types), f"a table of {len(types):,} columns")
+    names = [str(number) for number in range(len(types))]
+    block = min(max(BLOCK, BLOCK_PER_COLUMN * len(types), 2 * line_bytes), LARGEST_BLOCK)
+    reading = csv.ReadOptions(column_names=names, use_threads=use_threads, block_size=block)
+    return reading, csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), null_values=[])
 
 
 def _require_utf8(text: bytes) -> None:
@@ -176,6 +220,29 @@ def _all_rows(table: pa.Table, others: list[Any], widths: Ints, separator: str) 
         table = table.append_column(str(number), empty)
     places = np.argsort(np.argsort(is_other, kind="stable"))
     return pa.concat_tables([table, refilled]).take(_to_arrow(places))
+
+
+def _cast(cells: pa.ChunkedArray, to: pa.DataType) -> NDArray[Any] | None:
+    try:
+        return _to_numpy(cells.cast(to))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _printed_length(integers: Ints) -> int:
+    """Of all of them together."""
+    sizes = abs(integers)
+    powers = (10**digits for digits in range(1, len(str(sizes.max()))))
+    return len(integers) + int((integers < 0).sum()) + sum(int(np.count_nonzero(sizes >= power)) for power in powers)
+
+
+def _bytes_of(cells: pa.Array) -> bytes:
+    """The text of all cells, run together."""
+    if not len(cells):
+        return b""
+    _, ends, text = cells.buffers()
+    first, last = np.frombuffer(ends, np.int32)[[cells.offset, cells.offset + len(cells)]].tolist()
+    return text[first:last].to_pybytes()
 
 
 def _buffer(values: NDArray[Any]) -> pa.Buffer:

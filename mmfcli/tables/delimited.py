@@ -6,51 +6,82 @@ from itertools import islice
 import numpy as np
 
 from mmfcli.errors import MMFError
+from mmfcli.formats.number_parser import rest_of_line
 from mmfcli.formats.source import Source
-from mmfcli.runtime.threads import each
-from mmfcli.tables.cells import Split, TextColumn, split, widths_of
+from mmfcli.runtime.threads import each_of_many
+from mmfcli.tables.cells import Split, TextColumn, split, split_at_once, widths_of
 from mmfcli.tables.column import Column
 from mmfcli.tables.layout import Layout, layout_of
 from mmfcli.tables.table import Table
-from mmfcli.tables.text import MARK, Start, rows_in, text_from, without_padding
+from mmfcli.tables.text import ATTRIBUTES, MARK, Start, head_from, rows_in, text_from, without_padding
 
 MARKED_LINE = re.compile(rb"\n(%b[^\n]*)" % MARK)
 SURE_COMMENT = re.compile(rb"[ \t]*[#%]([\s#%=-]|$)")
 NUMBERS_TAKEN_OUT = re.compile(rb"[ \t]*[#%][-+\d.eE\s,;]+")
 
 
-def read_delimited(source: Source, start: Start, header: bool | None) -> Table:
-    text = text_from(source, start)
-    layout = layout_of(text, header, bool(start.comments))
-    first_line = start.number + text.count(b"\n", 0, layout.body)
-    text, comments = _body(text, layout, first_line)
+def read_delimited(source: Source, start: Start, header: bool | None, keeps_spelling: bool) -> Table:
+    """With `keeps_spelling`, every cell is kept as text, since it may be an id or a label."""
+    head = head_from(source, start)
+    layout = layout_of(head, header, bool(start.comments))
+    first_line = start.number + head.count(b"\n", 0, layout.body)
 
     def line_of(row: int) -> int:
         body, _ = _body(text_from(source, start), layout, first_line)
         *_, found = islice(rows_in(body), row + 1)
         return first_line + body.count(b"\n", 0, found.start) - 1
 
-    columns, widths = _split(text, layout)
     uneven = None
-    if (row := _first_uneven(Split(columns, widths), layout)) is not None:
-        uneven = f"line {line_of(row):,} has a column count of {widths[row]}, not {layout.width}"
+    comments = 0
+    columns = _tidy_columns(source, start, layout, first_line, keeps_spelling)
+    if columns is None:
+        text, comments = _body(text_from(source, start), layout, first_line)
+        cells = _split(text, layout)
+        columns = list(cells.columns)
+        if (row := _first_uneven(cells, layout)) is not None:
+            uneven = f"line {line_of(row):,} has a column count of {cells.widths[row]}, not {layout.width}"
     has_row_names = layout.names is not None and len(layout.names) < layout.width
     if layout.names is not None:
-        names = ["", *layout.names] if has_row_names else layout.names
-        for column, name in zip(columns, names, strict=False):
+        for column, name in zip(columns, ["", *layout.names] if has_row_names else layout.names, strict=False):
             column.name = name
-    filled: list[Column] = [column for column in columns if column.name or not column.is_empty().all()]
-    skipped = len(start.comments) + layout.titles + comments
+    filled = [column for column in columns if column.name or not column.is_empty().all()]
     return Table(
-        filled or [columns[0]],
+        filled or columns[:1],
         layout.separator,
         layout.first_row,
         start.comments,
         line_of,
-        skipped,
-        uneven,
-        has_row_names,
+        skipped_lines=len(start.comments) + layout.titles + comments,
+        uneven=uneven,
+        has_row_names=has_row_names,
     )
+
+
+def _tidy_columns(
+    source: Source, start: Start, layout: Layout, first_line: int, keeps_spelling: bool
+) -> list[Column] | None:
+    """Straight from the file, which is several times quicker. None if any cell shows that the text needs tidying."""
+    if len(layout.decimals) != layout.width or ATTRIBUTES.search(start.line):
+        return None
+    source.stream.seek(start.offset)
+    for _ in range(first_line - start.number + (layout.names is not None)):
+        rest_of_line(source.stream)
+    is_decimal = [decimal and not keeps_spelling for decimal in layout.decimals]
+    columns = split_at_once(source, layout.separator, is_decimal, len(start.line))
+    if columns is None:
+        return None
+
+    def tidy(column: Column) -> Column | None:
+        if not isinstance(column, TextColumn):
+            return column
+        is_first = column.number == 1
+        if column.holds('"\r\n\t#%' if is_first else '"\r\n\t'):
+            return None
+        column = column.trimmed() if column.holds(" ") else column
+        return None if (is_first or layout.separator == " ") and column.is_empty().any() else column
+
+    tidied = [column for column in each_of_many(tidy, columns) if column is not None]
+    return tidied if len(tidied) == len(columns) else None
 
 
 def _body(text: bytes, layout: Layout, first_line: int) -> tuple[bytes, int]:
@@ -97,7 +128,7 @@ def _split(text: bytes, layout: Layout) -> Split:
     if b'"' in text and text.count(b'"') % 2 and any(column.matches("\n").any() for column in columns):
         raise MMFError("a quote is left open; double any quote that is part of a cell")
     if separator != " " and b" " in text:
-        columns = each(TextColumn.trimmed, columns)
+        columns = each_of_many(TextColumn.trimmed, columns)
     return Split(columns, widths)
 
 

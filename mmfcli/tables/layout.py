@@ -2,16 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 from statistics import multimode
 
+from mmfcli.formats.number_parser import NUMBER
 from mmfcli.tables.cells import split, widths_of
 from mmfcli.tables.header import FirstRow, Head, first_row_of, leaves_out_row_names
-from mmfcli.tables.text import Row, is_marked, rows_in, without_padding
+from mmfcli.tables.text import HEAD_ROWS, Row, is_marked, rows_in, without_padding
 
-# The layout is told from this many rows. Past this many bytes, the third figure is enough.
-SAMPLE_ROWS = 40
-SAMPLE_BYTES = 2**18
-FEWEST_ROWS = 4
 # Numbers that white space sets apart, though the line has a tab or a comma too, as in `1 2 0,5`.
 SPACED_NUMBERS = {
     "\t": re.compile(rb"[-+\d.eE\t]*\d +[-+\d.eE \t]*\d\s*"),
@@ -28,6 +26,7 @@ class Layout:
     names: list[str] | None
     titles: int
     body: int  # where the rows of data start in the text
+    decimals: list[bool]  # for each column, whether it starts with plain numbers, some with a decimal point
 
 
 def layout_of(text: bytes, header: bool | None, has_comments: bool) -> Layout:
@@ -55,19 +54,14 @@ def layout_of(text: bytes, header: bool | None, has_comments: bool) -> Layout:
     else:
         first_row = FirstRow.NAMES if header else FirstRow.DATA
     if first_row in (FirstRow.DATA, FirstRow.UNCLEAR):
-        return Layout(separator, len(head.first), first_row, None, 0, 0)
+        return Layout(separator, len(head.first), first_row, None, 0, 0, _decimals(rows))
     width = len(head.first) + leaves_out_row_names(head)
-    return Layout(separator, width, first_row, head.first, titles, sample[titles].end)
+    return Layout(separator, width, first_row, head.first, titles, sample[titles].end, _decimals(head.rows))
 
 
 def _sample(text: bytes) -> list[Row]:
-    sample: list[Row] = []
-    for row in rows_in(text):
-        if not is_marked(row.text) and row.text.strip(b" \t,;"):
-            sample.append(row)
-        if len(sample) == SAMPLE_ROWS or (len(sample) >= FEWEST_ROWS and row.end > SAMPLE_BYTES):
-            break
-    return sample
+    rows = (row for row in rows_in(text) if not is_marked(row.text) and row.text.strip(b" \t,;"))
+    return list(islice(rows, HEAD_ROWS))
 
 
 def _separator(lines: list[bytes]) -> str:
@@ -89,6 +83,10 @@ def _cells(sample: list[Row], separator: str) -> list[list[str]]:
     columns, widths = split(text, separator, widths_of(text, separator)[-1])
     rows = zip(*(column.texts() for column in columns), strict=True)
     return [[cell.strip() for cell in row[:width]] for row, width in zip(rows, widths.tolist(), strict=True)]
+
+
+def _decimals(rows: list[list[str]]) -> list[bool]:
+    return ["." in "".join(cells) and all(map(NUMBER.fullmatch, cells)) for cells in zip(*rows, strict=False)]
 
 
 def _irregular_rows(rows: list[list[str]], width: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from mmfcli.errors import MMFError
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats, strips
-from mmfcli.runtime.threads import each
+from mmfcli.runtime.threads import each, each_of_many
 from mmfcli.tables.column import MISSING, SAMPLE, Column, NumberColumn
 from mmfcli.tables.table import Table
 
@@ -22,19 +22,29 @@ MAY_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+$"
 TRANSPOSED_ENTRIES = 2**16
 
 
-def numbers_in(table: Table, columns: list[Column], advice: str = "") -> tuple[Floats, bool]:
-    """One row a row, all finite, and whether they were written with decimal commas. `advice` is for a cell of text."""
+def numbers_in(table: Table, columns: list[Column]) -> tuple[Floats, bool]:
+    """One row a row, all finite, and whether they were written with decimal commas."""
     memory.require(2 * 8 * len(table) * len(columns), "the table")
     converted = columns
     if has_commas := any(map(_has_commas, columns)):
         converted = _with_decimal_points(table, columns)
-    values = each(lambda column: column.floats(), converted)
-    for column, floats in zip(columns, values, strict=True):
+
+    def finite_floats(place: int) -> Floats:
+        floats = converted[place].floats()
         if not (is_finite := np.isfinite(floats)).all():
-            raise _no_number(table, int(is_finite.argmin()), column, advice)
-    array = np.empty((len(table), len(columns)))
-    for rows in strips(len(table), max(SAMPLE, TRANSPOSED_ENTRIES // len(columns))):
+            faults.append((int(is_finite.argmin()), place))
+        return floats
+
+    def fill(rows: slice) -> None:
         array[rows] = np.array([floats[rows] for floats in values]).T
+
+    faults: list[tuple[int, int]] = []
+    values = each_of_many(finite_floats, range(len(columns)))
+    if faults:
+        row, place = min(faults)
+        raise _no_number(table, row, columns[place])
+    array = np.empty((len(table), len(columns)))
+    each(fill, strips(len(table), max(SAMPLE, TRANSPOSED_ENTRIES // len(columns))))
     return array, has_commas
 
 
@@ -46,8 +56,8 @@ def _has_commas(column: Column) -> bool:
 
 def _with_decimal_points(table: Table, columns: list[Column]) -> list[Column]:
     """A comma is decimal if no number has a point, and semicolons separate, or some comma can be nothing else."""
-    texts = cast("list[TextColumn]", columns)
-    has_points = any(column.holds(".") for column in texts)
+    texts = [cast("TextColumn", column) for column in columns if not isinstance(column, NumberColumn)]
+    has_points = len(texts) < len(columns) or any(column.holds(".") for column in texts)
     is_proved = table.separator == ";" or any(
         (column.matches(",") & ~column.matches(MAY_BE_THOUSANDS)).any() for column in texts
     )
@@ -56,7 +66,7 @@ def _with_decimal_points(table: Table, columns: list[Column]) -> list[Column]:
     return columns
 
 
-def _no_number(table: Table, row: int, column: Column, advice: str) -> MMFError:
+def _no_number(table: Table, row: int, column: Column) -> MMFError:
     cell = column.texts(slice(row, row + 1))[0]
     place = table.place(row, column)
     if cell in MISSING:
@@ -65,4 +75,4 @@ def _no_number(table: Table, row: int, column: Column, advice: str) -> MMFError:
         )
     if COMMA_IN_NUMBER.fullmatch(cell):
         return MMFError(f"{place}: the comma in {cell[:40]!r} may mark decimals or thousands; write plain numbers")
-    return MMFError(f"{place}: {cell[:40]!r} is not a finite number{advice}")
+    return MMFError(f"{place}: {cell[:40]!r} is not a finite number")

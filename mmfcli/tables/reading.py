@@ -18,19 +18,23 @@ INTEGER = re.compile(r"[+-]?[0-9]+")
 ROWS_BELOW = 5
 
 
-def read_table(source: Source, start: Start, options: ReadOptions) -> Table:
-    """Plain numbers go through the compiled parser, which is several times quicker. Benchmark: tables."""
-    table = None if options.header or options.id or options.use else _plain_numbers(source, start, options.header)
+def read_table(source: Source, start: Start, options: ReadOptions, keeps_spelling: bool = False) -> Table:
+    """With `keeps_spelling`, numbers may be ids or labels, so that 1.10 is not 1.1.
+
+    Bare numbers go through the compiled parser, which on wide tables is several times quicker. Benchmark: tables.
+    """
+    keeps_spelling |= options.id is not None
+    table = None if options.header else _plain_numbers(source, start, options, keeps_spelling)
     if table is None:
         from mmfcli.tables.delimited import read_delimited
 
-        table = read_delimited(source, start, options.header)
+        table = read_delimited(source, start, options.header, keeps_spelling)
     if not table.has_header and start.comments:
         _name_by_comment(table.columns, start.comments[-1], options)
     return table
 
 
-def _plain_numbers(source: Source, start: Start, header: bool | None) -> Table | None:
+def _plain_numbers(source: Source, start: Start, options: ReadOptions, keeps_spelling: bool) -> Table | None:
     """If the file is only rows of numbers, all of one length, and the first of them is plainly no header."""
     line = start.line.decode("latin-1")
     separator = next((mark for mark in ";," if mark in line), " ")
@@ -42,7 +46,7 @@ def _plain_numbers(source: Source, start: Start, header: bool | None) -> Table |
     has_empty_cell = "\t\t" in line or line != line.strip("\t")
     if has_empty_cell or not all(map(NUMBER.fullmatch, first)):
         return None
-    if header is None:
+    if options.header is None:
         source.stream.seek(start.offset)
         lines = [rest_of_line(source.stream).decode("latin-1") for _ in range(1 + ROWS_BELOW)]
         below = [cells for cells in map(cells_of, lines[1:]) if cells]
@@ -51,6 +55,8 @@ def _plain_numbers(source: Source, start: Start, header: bool | None) -> Table |
             return None
     # Ends of edges stand first, and are kept as integers: they may be too long for a float, or start with zeros.
     integers = 2 if len(first) >= 2 and all(map(INTEGER.fullmatch, first[:2])) else 0
+    if keeps_spelling and (not integers or options.use or options.ignore or options.id):
+        return None
     source.stream.seek(start.offset)
     try:
         numbers = read_numbers(source.stream, start.number, integers, len(first) - integers, separator, strict=True)

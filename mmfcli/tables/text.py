@@ -20,6 +20,10 @@ ROW = re.compile(rb'%b[^\n]*+|(?:[^"\n]++|%b|")++' % (MARK, QUOTED))
 # NetworkX ends a line with the edge's attributes, such as `{'weight': 2}`.
 ATTRIBUTES = re.compile(rb"(?<=[\s,;])\{(|'[^\n]*)\} *$", re.MULTILINE)
 WEIGHT = re.compile(rb"'weight': (?:np\.\w+\()?([^,)]+)")
+# A layout is told from this many rows. Past this many bytes, the third figure is enough.
+HEAD_ROWS = 40
+HEAD_BYTES = 2**18
+FEWEST_ROWS = 5
 # Reading takes up to this many times the file's size: the text, its cells, and their numbers.
 COPIES = 3
 
@@ -62,11 +66,30 @@ def is_marked(line: bytes) -> bool:
     return re.match(MARK, line) is not None
 
 
+def head_from(source: Source, start: Start) -> bytes:
+    """As `text_from`, but only enough of it to show the layout."""
+    end = source.size
+    source.stream.seek(start.offset)
+    lines = []
+    rows = size = 0
+    while source.stream.tell() < end and rows < HEAD_ROWS and (rows < FEWEST_ROWS or size < HEAD_BYTES):
+        line = rest_of_line(source.stream)
+        lines.append(line)
+        size += len(line)
+        rows += not is_marked(line) and bool(line.strip(b" \t,;\r\n"))
+    head = b"".join(lines)
+    is_cut_in_quotes = head.count(b'"') % 2
+    return text_from(source, start) if is_cut_in_quotes else _regular(head, start)
+
+
 def text_from(source: Source, start: Start) -> bytes:
     """With line feeds only, and with plain weights for NetworkX's attributes. Every line keeps its number."""
     memory.require(COPIES * source.size, "reading the file")
     source.stream.seek(start.offset)
-    text = source.stream.read()
+    return _regular(source.stream.read(), start)
+
+
+def _regular(text: bytes, start: Start) -> bytes:
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not text.endswith(b"\n"):
