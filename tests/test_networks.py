@@ -29,6 +29,7 @@ from tests.support import dense, path
         ("1 2\n# halfway\n2 3\n", [1, 2, 3]),
         ("a \xe9\ne\u0301 \xfc\n", ["a", "\xe9", "\xfc"]),
         ("0,1\na,b\nb,c\n", ["a", "b", "c"]),
+        ("a,b c\nb\xa0c,d\n", ["a", "b c", "d"]),
         ("0 1\n1 2\n", [0, 1, 2]),
         ("0,1\n1,2\n1,0\n", [0, 1, 2]),
         ("# From a crawl\n0\t1\n1\t2\n", [0, 1, 2]),

@@ -106,6 +106,7 @@ def test_a_refusal_names_the_option_that_settles_it(read, content, cause, remedy
         ("0,1,2\n5,0,2\n0,3,0\n", "header=True or header=False"),
         ("400 410 420\n0.1 0.2 0.3\n0.2 0.2 0.1\n", "may be a header"),
         ("obs,x\n" + "".join(f"{row},0.{row}\n" for row in range(1, 7)), "column 'obs' may only number the rows"),
+        ("name,x\na,1\nb,2.5\nTotal,3.5\n", r"line 4 \(Total\) sums up"),
         ("load\n1,5\n2,25\n", "commas may be decimal"),
     ],
 )

@@ -45,7 +45,8 @@ def with_ids(matrix: Matrix, rows: Ids | None, columns: Ids | None) -> Matrix:
     """Those of the right length. The columns of a square matrix have its rows' ids unless they have their own."""
     if rows is not None and len(rows) == matrix.n:
         matrix.nodes = rows
-    columns = matrix.nodes if columns is None else columns
+    if columns is None and matrix.column_ids is None:
+        columns = matrix.nodes
     if columns is not None and len(columns) == matrix.shape[1]:
         matrix.column_ids = columns
     return matrix

@@ -9,6 +9,7 @@ from mmfcli.formats.hdf5_objects import Item
 from mmfcli.formats.source import decoding
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import Ids
 
 NOT_READ = "pandas' HDF5 is read only in the fixed format, with plain labels and only numbers; save the table as CSV"
 
@@ -27,7 +28,7 @@ def frame_dataset(group: Item, items: Items) -> Dataset:
 
 
 def _series(members: Items) -> Matrix:
-    return with_ids(matrix_or_column(_numbers(members["values"])), ids_in(members["index"]), None)
+    return with_ids(matrix_or_column(_numbers(members["values"])), _index(members["index"]), None)
 
 
 def _frame(members: Items) -> Matrix:
@@ -44,7 +45,18 @@ def _frame(members: Items) -> Matrix:
                 raise MMFError(NOT_READ)
             with decoding():
                 array[:, [places[name] for name in held.tolist()]] = _numbers(block)
-    return with_ids(matrix_or_column(array), ids_in(members["axis1"]), names)
+    return with_ids(matrix_or_column(array), _index(members["axis1"]), names)
+
+
+def _index(item: Item) -> Ids | None:
+    """Times are stored as integers, by default of nanoseconds."""
+    ids = ids_in(item)
+    kind = str(item.attribute("kind"))
+    if ids is None or not kind.startswith("datetime64"):
+        return ids
+    with decoding():
+        times = ids.view(kind if "[" in kind else "datetime64[ns]")
+    return np.datetime_as_string(times, "auto").astype(object)
 
 
 def _numbers(block: Item) -> np.ndarray:

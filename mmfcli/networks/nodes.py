@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mmfcli.tables.cells import TextColumn
 
 INTEGER = r"^[+-]?[0-9]{1,100}$"
+NO_BREAK_SPACE = "\u00a0"
 # Integer ids are looked up in a table, unless that would have over this many places for each end.
 SPREAD = 8
 # So few words among numbers, and no more than this share of the ids, are strays such as `total` or `NA`.
@@ -93,11 +94,14 @@ def _in_order(names: "TextColumn") -> Ints:
 
 
 def _one_spelling(names: "TextColumn") -> tuple[Ids, Ints]:
-    """Unicode can spell é in two ways. Names that differ only so are one node, in the last of their spellings."""
+    """Names that look alike, but for how Unicode spells é or a space, are one node, spelled as one of them is."""
     nodes = np.array(names.texts(), object)
     same_as = np.arange(len(nodes), dtype=np.int32)
-    spellings: dict[str, int] = {}
-    for place in np.flatnonzero(~names.is_ascii())[::-1].tolist():
-        same_as[place] = spellings.setdefault(unicodedata.normalize("NFC", nodes[place]), place)
+    foreign = np.flatnonzero(~names.is_ascii())[::-1].tolist()
+    plain = [unicodedata.normalize("NFC", nodes[place]).replace(NO_BREAK_SPACE, " ").strip() for place in foreign]
+    spellings = {name: place for place, name in enumerate(nodes.tolist())} if any(map(str.isascii, plain)) else {}
+    spellings = {name: place for name, place in spellings.items() if name.isascii()}
+    for place, name in zip(foreign, plain, strict=True):
+        same_as[place] = spellings.setdefault(name, place)
     is_kept = same_as == np.arange(len(nodes))
     return nodes[is_kept], (np.cumsum(is_kept, dtype=np.int32) - 1)[same_as]

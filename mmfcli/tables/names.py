@@ -19,6 +19,7 @@ WEIGHT = re.compile(r"(edge[ _]?)?weights?|w", re.IGNORECASE)
 TIME = re.compile(r"(.*[ _])?(unix)?(time(stamp)?|ts|date(time)?|year|epoch)|t|.*_at", re.IGNORECASE)
 OF_EDGE = re.compile(r"(edge[ _]?)?(id|index|type|key|label|name|interaction)", re.IGNORECASE)
 LABEL = re.compile(r"(true[ _]?)?(label|class|cluster|community|group|truth|category)", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|all):?", re.IGNORECASE)
 YEARS = range(1800, 2101)
 
 

@@ -8,7 +8,7 @@ from mmfcli.formats.selection import listing, places_of
 from mmfcli.matrices.conversion import ids_of_texts
 from mmfcli.matrices.in_memory import in_memory
 from mmfcli.matrices.matrix import Matrix
-from mmfcli.runtime.arrays import Ids
+from mmfcli.runtime.arrays import Floats, Ids
 from mmfcli.tables import names
 from mmfcli.tables.column import Column
 from mmfcli.tables.header import FirstRow
@@ -18,6 +18,8 @@ from mmfcli.tables.table import Table
 
 # Fewer consecutive integers than this in a first column are chance.
 COUNTED_ROWS = 5
+# A printed total is this near to the true one.
+ROUNDED_TOTAL = 0.01
 
 
 def matrix_of(table: Table, options: ReadOptions) -> Matrix:
@@ -29,6 +31,7 @@ def matrix_of(table: Table, options: ReadOptions) -> Matrix:
     ids, used = _ids_and_numbers(table, options)
     array, has_commas = numbers_in(table, used)
     nodes = ids_in(table, ids) if ids else None
+    _rule_out_totals(table, array, nodes)
     columns = ids_of_texts([column.name or "" for column in used]) if table.has_header else None
     if nodes is not None and columns is not None and (sequence := _sequence_as_rows(nodes, columns)):
         array = array[:, sequence]
@@ -127,6 +130,19 @@ def _require_plain_numbers(table: Table, used: list[Column], named: list[Column]
         raise MMFError(f"{repeating[0]} is named like ids, which are no measurements; {remedy}")
     if not has_ids and len(used) > 1 and len(table) >= COUNTED_ROWS and used[0].number == 1 and used[0].counts_rows:
         raise MMFError(f"{used[0]} may only number the rows; give {option('id', used[0].label)}, or {remedy}")
+
+
+def _rule_out_totals(table: Table, array: Floats, nodes: Ids | None) -> None:
+    """Spreadsheets often end with a row of sums or means, which is no point."""
+    if nodes is None or len(array) < 3 or not is_called(names.TOTAL, str(nodes[-1])):
+        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = array[:-1].sum(axis=0)
+        is_summary = any(
+            np.isclose(array[-1], row, rtol=ROUNDED_TOTAL).any() for row in (sums, sums / (len(array) - 1))
+        )
+    if is_summary:
+        raise MMFError(f"line {table.line_of(len(array) - 1):,} ({nodes[-1]}) sums up the other rows; remove it")
 
 
 def _sequence_as_rows(nodes: Ids, columns: Ids) -> list[int] | None:
