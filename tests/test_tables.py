@@ -42,6 +42,8 @@ X = [[1.5, 2], [3.25, 4]]
         ('x,y,town\n1.5,2,"Rome, NY"\n3.25,4,#2b\n', ["Rome, NY", "#2b"]),
         ("p 1.5 2\nq 3.25 4\n", ["p", "q"]),
         ("# id x y\n7 1.5 2\n9 3.25 4\n", [7, 9]),
+        ("#,x,y\n1,1.5,2\n2,3.25,4\n", [1, 2]),
+        ("id,x,y\n4,1.5,2\n4b,3.25,4\n", ["4", "4b"]),
         ("acid,grid\n1.5,2\n3.25,4\n", None),
     ],
 )
@@ -106,7 +108,7 @@ def test_a_refusal_names_the_option_that_settles_it(read, content, cause, remedy
         ("0,1,2\n5,0,2\n0,3,0\n", "header=True or header=False"),
         ("400 410 420\n0.1 0.2 0.3\n0.2 0.2 0.1\n", "may be a header"),
         ("obs,x\n" + "".join(f"{row},0.{row}\n" for row in range(1, 7)), "column 'obs' may only number the rows"),
-        ("name,x\na,1\nb,2.5\nTotal,3.5\n", r"line 4 \(Total\) sums up"),
+        ("name,x\na,1\nb,2.5\nTotal,3.5\n", "line 4 sums up"),
         ("load\n1,5\n2,25\n", "commas may be decimal"),
     ],
 )
@@ -164,6 +166,8 @@ def test_columns_of_any_format_can_be_chosen(tmp_path):
         ("10,20,30\n", ()),
         ("load\n10\n20\n30\n", ()),
         ("vertex,load\n2,30\n0,10\n1,20\n", ()),
+        ('"","x"\n"1",10\n"2",20\n"3",30\n', ()),
+        ("0\n10\n20\n30\n", ("--rhs-header",)),
         ("2 30\n0 10\n1 20\n", ("--rhs-id", 1)),
         ("0\n10.0\n20.0\n30.0\n", ("--rhs-header",)),
         ("unit;load\nN;10,0\nN;20,0\nN;30,0\n", ("--rhs-use", "load")),
@@ -197,6 +201,7 @@ def labelled(pattern, header=""):
         (labelled("{node},{row},{label}\n", "node,age,class\n"), (), 6),
         (labelled("{row},{node},{label}\n", ",who,side\n"), (), 6),
         (labelled("{node},{row},{label}\n", "who,age,side\n"), ("--truth-use", "side"), 6),
+        (labelled("{node},{node}!,{label}\n", "Id,Label,modularity_class\n"), ("--truth-use", 3), 6),
         (labelled("{row}.5,{label}\n", "length,species\n"), ("--truth-use", "species"), 6),
     ],
 )
@@ -257,3 +262,21 @@ def test_fuzzed_text_is_read_or_refused_with_a_reason(read, text, edits, kind):
             assert "damaged or truncated" not in str(error)  # that would be an error of ours, in disguise
             raise
         assert matrix.ndim == 2
+
+
+@pytest.mark.parametrize("content", ["0.0,5\n1.0,5\n2.0,6\n3.0,6\n", '"","x"\n"1",5\n"2",5\n"3",6\n"4",6\n'])
+def test_labels_for_numbered_rows(cli, content):
+    Path("edges.txt").write_text("0 1\n2 3\n")
+    Path("known.txt").write_text(content)
+    agreement = cli("cluster", "edges.txt", "--clusters", 2, "--truth", "known.txt")["agreement"]
+    assert (agreement["ari"], agreement["nodes"]) == (1, 4)
+
+
+@pytest.mark.parametrize("header", ["% fat,% protein", "# fat,protein"])
+def test_a_header_that_starts_as_a_comment_takes_no_row_with_it(read, header):
+    assert read(f"{header}\n1.5,2\n3.25,4\n", text="table", header=True).matrix.tolist() == X
+
+
+def test_an_unnamed_row_of_totals_is_no_point(read):
+    with pytest.raises(MMFError, match="line 7 sums up"):
+        read("x,y\n1,2\n3,5\n2,7\n4,1\n1,1\n11,16\n", derive="rbf")

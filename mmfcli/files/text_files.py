@@ -1,6 +1,7 @@
 """What a text file is taken for: edges, a matrix, vectors or labels."""
 
 import re
+from dataclasses import replace
 
 from mmfcli.errors import MMFError, option
 from mmfcli.formats.read_options import ReadOptions
@@ -11,8 +12,15 @@ from mmfcli.networks.nodes import as_table, not_edges
 from mmfcli.options import KERNELS
 from mmfcli.runtime.arrays import Ids
 from mmfcli.tables import names
+from mmfcli.tables.header import FirstRow
 from mmfcli.tables.labels import Labels, labels_of
-from mmfcli.tables.points import is_labelled_matrix, matrix_of, rule_out_decimal_commas, rule_out_node_column
+from mmfcli.tables.points import (
+    is_labelled_matrix,
+    matrix_of,
+    only_numbers_rows,
+    rule_out_decimal_commas,
+    rule_out_node_column,
+)
 from mmfcli.tables.reading import read_table
 from mmfcli.tables.table import Table
 from mmfcli.tables.text import Start, start_of
@@ -44,9 +52,17 @@ def vectors_in_text(source: Source, options: ReadOptions, nodes: Ids) -> Matrix:
     start = start_of(source)
     _is_octave_matrix(source, start)
     table = read_table(source, start, options)
+    if options.header is None and not table.has_header:
+        if table.first_row is FirstRow.UNCLEAR and len(table) == len(nodes):
+            table = replace(table, first_row=FirstRow.DATA)
+        elif len(table) == len(nodes) + 1 and not table.columns[0].floats()[0]:  # pandas names a lone column 0
+            raise table.unclear_header(", since there is one row too many")
     if not options.use and not options.id:
         rule_out_decimal_commas(table)
     vectors = matrix_of(table, options)
+    if not options.id and vectors.about.get("id_column") == 1 and only_numbers_rows(table.columns[0], nodes):
+        vectors.nodes = None
+        vectors.about["left_out"].append(vectors.about.pop("id_column"))
     if not options.use:
         rule_out_node_column(table, vectors, nodes)
     vectors.is_vector = vectors.shape[1] == 1

@@ -12,6 +12,8 @@ from mmfcli.tables.names import is_called
 from mmfcli.tables.points import columns_called
 from mmfcli.tables.table import Table
 
+# Fewer consecutive integers than this in a first column are chance.
+COUNTED_ROWS = 4
 # The years 1980 to 2096 in Unix time, which is counted in seconds or in one of these parts of them.
 UNIX_SECONDS = (3.1e8, 4e9)
 PARTS_OF_A_SECOND = (1, 1e3, 1e6, 1e9)
@@ -59,9 +61,18 @@ def _first_two(columns: list[Column], unweighted: bool) -> list[Column]:
         is_index = is_called(names.OF_EDGE, end.name) and not has_named_weights and end.is_distinct
         if is_index or is_called(names.UNNAMED, end.name) or is_called(names.WEIGHT, end.name):
             raise not_edges(f"{end} seems to be an index or weights; {_which_columns()}; {as_table()}")
+    if not has_named_weights and _may_be_index(*columns[:3]):
+        raise not_edges(f"{columns[0]} may only number the rows; {_which_columns()}")
     if unweighted and columns[2].is_text and len(set(ends[1].texts(slice(SAMPLE)))) == 1 < len(ends[1]):
         raise not_edges(f"{ends[1]} may name the kind of edge; {_which_columns()}")
     return ends
+
+
+def _may_be_index(first: Column, second: Column, third: Column) -> bool:
+    """Whether the first column counts the rows, and the others could be ends. A path or a ring counts in both."""
+    if len(first) < COUNTED_ROWS or not first.counts_rows:
+        return False
+    return third.is_text if second.is_text else third.integers is not None and not second.counts_rows
 
 
 def _weights(others: list[Column], ends_are_named: bool) -> Column | None:

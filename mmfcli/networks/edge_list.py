@@ -10,7 +10,7 @@ from mmfcli.matrices.bipartite import ids_of_both_sides
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.networks.adjacency import Edges, adjacency_of
 from mmfcli.networks.edge_columns import edge_columns
-from mmfcli.networks.lookalikes import rule_out_header, rule_out_metis, rule_out_other_tables
+from mmfcli.networks.lookalikes import rule_out_header, rule_out_lgl, rule_out_metis, rule_out_other_tables
 from mmfcli.networks.nodes import nodes_of, not_edges
 from mmfcli.runtime.arrays import Ids, Ints
 from mmfcli.tables.column import Column
@@ -24,13 +24,14 @@ def graph_of(table: Table, options: ReadOptions) -> Matrix:
     certain = options.text == "edges" or bool(options.use)
     konect = KONECT.fullmatch(table.comments[0]) if table.comments else None
     is_bipartite = options.bipartite or (konect is not None and konect["kind"] == "bip")
-    is_bare = not table.has_header and not certain and not konect
-    if is_bare:
+    is_in_doubt = not certain and not konect
+    if is_in_doubt and not table.has_header:
+        rule_out_lgl(table)
         rule_out_metis(table)
     table = _without_empty_rows(table)
     if table.uneven and not options.unweighted:
         raise not_edges(f"{table.uneven}; {option('unweighted', True)} ignores all but the first two")
-    if is_bare and options.header is None:
+    if is_in_doubt and options.header is None:
         rule_out_other_tables(table)
     ends, weights = edge_columns(table, options, konect is not None)
     for column in ends:
@@ -72,6 +73,10 @@ def _rule_out_lost_rows(table: Table, nodes: Ids) -> None:
     """Where ids start as comments do, a comment at the top may have been an edge."""
     if nodes.dtype != object or table.has_header or not table.comments:
         return
-    first_words = {re.split(r"[\s,;]", comment)[0] for comment in table.comments} - {"#", "%"}
-    if lost := first_words and first_words.intersection(nodes.tolist()):
-        raise MMFError(f"the id {min(lost)!r} starts like a comment; put such ids in double quotes, or add a header")
+    if not any(re.match(r"[#%][^\s#%]", comment) for comment in table.comments):
+        return
+    first_words = {re.split(r"[\s,;]", comment)[0] for comment in table.comments}
+    if any(node[0] in "#%" for node in nodes.tolist()):
+        raise MMFError(
+            f"{max(first_words)!r} may start a comment or an edge; put ids in double quotes, or add a header"
+        )

@@ -1,12 +1,17 @@
 """Refusing tables that could be read as edge lists, but may be something else."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 
 from mmfcli.errors import MMFError, option
 from mmfcli.networks.nodes import as_table, not_edges
 from mmfcli.runtime.arrays import Ids, Ints
+from mmfcli.tables import names
 from mmfcli.tables.column import Column
 from mmfcli.tables.header import FirstRow
+from mmfcli.tables.names import is_called
 from mmfcli.tables.table import Table
 
 # With fewer edges than this, a first line that counts them is chance.
@@ -34,6 +39,15 @@ def rule_out_header(
             raise table.unclear_header(", since neither word comes again")
 
 
+def rule_out_lgl(table: Table) -> None:
+    """igraph's LGL has each node on a line that starts with #, and its neighbours on the lines below."""
+    is_first_node = len(table.comments) == 1 and re.fullmatch(r"# \S+", table.comments[0])
+    if is_first_node and table.skipped_lines > 1:
+        raise MMFError(
+            f"this looks like an LGL graph, which is not read; for an edge list use {option('text', 'edges')}"
+        )
+
+
 def rule_out_metis(table: Table) -> None:
     """METIS has the counts of nodes and edges on its first line, and then one line of neighbours for each node."""
     counts = [column.texts(slice(1))[0] for column in table.columns[:3]]
@@ -50,12 +64,20 @@ def rule_out_metis(table: Table) -> None:
 
 
 def rule_out_other_tables(table: Table) -> None:
-    """For a table with no header."""
+    """Unless a header names the ends."""
+    if any(is_called(names.END, column.name) for column in table.columns):
+        return
+    if is_called(names.UNNAMED, table.columns[0].name):
+        table = replace(table, columns=table.columns[1:] or table.columns)
     or_edges = f"or else {option('text', 'edges')}"
     width = len(table.columns)
     if len(table) == width > 3 and not any(column.is_text for column in table.columns):
         raise not_edges(f"it is also a square matrix; {as_table()}, {or_edges}")
-    if width not in (2, 3):
+    if len(table) == width == 3 and not any(column.is_text for column in table.columns):
+        entries = np.array([column.floats() for column in table.columns])
+        if (entries == entries.T).all():
+            raise not_edges(f"it is also a symmetric 3 × 3 matrix; {as_table()}, {or_edges}")
+    if width not in (2, 3) or table.has_header:
         return
     rows, columns = (column.integers for column in table.columns[:2])
     if rows is None or columns is None or len(table) < 2:
@@ -70,6 +92,3 @@ def rule_out_other_tables(table: Table) -> None:
         raise not_edges(
             f"the first line reads like a Matrix Market size line; add the %%MatrixMarket banner, {or_edges}"
         )
-    entries = np.array([rows[:3], columns[:3], third[:3]])
-    if len(table) == 3 and (entries == entries.T).all():
-        raise not_edges(f"it is also a symmetric 3 × 3 matrix; {as_table()}, {or_edges}")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mmfcli.tables.cells import TextColumn
 
 INTEGER = r"^[+-]?[0-9]{1,100}$"
+MISSING_ID = r"^(NA|nan|NaN|NULL|<NA>|#N/A)$"
 NO_BREAK_SPACE = "\u00a0"
 # Integer ids are looked up in a table, unless that would have over this many places for each end.
 SPREAD = 8
@@ -43,6 +44,8 @@ def nodes_of(columns: list[Column], certain: bool) -> tuple[Ids, Ints]:
     names, places = distinct_cells(columns)
     if names.holds("\n"):
         raise MMFError("an id runs over several lines; a quote may be left open")
+    if not certain and (is_missing := names.matches(MISSING_ID)).any():
+        raise _not_ids(f"{names.texts()[int(is_missing.argmax())]!r} may stand for a missing id")
     has_numbers = names.matches(r"^[-+.\d]").any()
     if has_numbers and not certain:
         _require_ids(names)

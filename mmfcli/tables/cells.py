@@ -29,7 +29,7 @@ LARGEST_BLOCK = 2**30
 COLUMN_BYTES = 5000
 CELL_BYTES = 12
 # How programs print a whole number that they hold as a float. Names such as 12e3 and 1.10 are not like that.
-WHOLE_FLOAT = r"^-?(0|[1-9]\d*)(\.0*|\.\d+[eE][-+]\d+)?$"
+WHOLE_FLOAT = r"^-?(0|[1-9]\d*)(\.0*|(\.\d+)?[eE][-+]\d+)?$"
 
 
 @dataclass(eq=False)

@@ -9,8 +9,9 @@ from mmfcli.formats.selection import listing
 from mmfcli.runtime.arrays import Ids
 from mmfcli.tables import names
 from mmfcli.tables.column import MISSING, Column
+from mmfcli.tables.header import FirstRow
 from mmfcli.tables.names import is_called
-from mmfcli.tables.points import columns_called
+from mmfcli.tables.points import columns_called, only_numbers_rows
 from mmfcli.tables.table import Table
 from mmfcli.tables.writing import as_cells
 
@@ -28,17 +29,19 @@ def labels_of(read: Callable[[bool | None], Table], options: ReadOptions, nodes:
     table = read(options.header)
     stated = columns_called(table, options.id, "id")
     used = columns_called(table, options.use, "use")
-    ids = stated[0] if stated else _node_column([column for column in table.columns if column not in used], known)
+    ignored = columns_called(table, options.ignore, "ignore")
+    free = [column for column in table.columns if column not in ignored and not only_numbers_rows(column, nodes)]
+    ids = stated[0] if stated else _node_column([column for column in free if column not in used], known)
     if len(table.columns) == 1 or ids is None:
         ids = None
-        has_header = len(table) + table.has_header == len(nodes) + 1
+        has_header = table.first_row is FirstRow.KNOWN_WORDS or len(table) + table.has_header == len(nodes) + 1
     else:
-        has_header = (ids.name if table.has_header else ids.texts(slice(1))[0]) not in known
-        has_header &= table.has_header or not ids.texts(slice(1))[0].isdigit()
+        first = str(ids.name if table.has_header else ids.ids()[0])
+        has_header = first not in known and (table.has_header or not first.isdigit())
     if options.header is None and has_header != table.has_header:
         return labels_of(lambda _: read(has_header), options.with_header(has_header), nodes)
 
-    sources = used or _label_columns(table, ids, len(nodes))
+    sources = used or _label_columns(table, free or table.columns, ids, len(nodes))
     if len(used) > 1:
         raise MMFError(f"{option('use')} takes one column of labels")
     cells = (" ".join(words).strip() for words in zip(*(column.texts() for column in sources), strict=True))
@@ -69,16 +72,16 @@ def _node_column(columns: list[Column], known: set[str]) -> Column | None:
     return found[0] if found else None
 
 
-def _label_columns(table: Table, ids: Column | None, n: int) -> list[Column]:
+def _label_columns(table: Table, free: list[Column], ids: Column | None, n: int) -> list[Column]:
     """One, unless white space has split labels of several words."""
     if table.separator == " " and ids is None and not table.columns[0].is_distinct and table.has_row_names:
         return table.columns
-    others = [column for column in table.columns if column is not ids and not is_called(names.UNNAMED, column.name)]
+    others = [column for column in free if column is not ids and not is_called(names.UNNAMED, column.name)]
     others = others or table.columns[-1:]
     if table.separator == " " and (table.uneven or (ids is None and not table.has_header)):
         return others
     table.require_even()
-    named = [column for column in others if is_called(names.LABEL, column.name)]
+    named = [column for column in others if is_called(names.LABEL, column.name) and not column.is_distinct]
     if len(others) > 1 and len(named) != 1:
         if ids is None:
             _require_one_a_node(table, n)

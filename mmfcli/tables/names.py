@@ -5,7 +5,7 @@ from itertools import pairwise
 
 ID = re.compile(
     r"(?i:(.*[ _.-]|user|sample|node|patient|subject|customer|item|cell|gene|row|obs|uu)?id|id[ _.-].*"
-    r"|index|idx|node|vertex|(node[ _]?)?name|sample|subject|barcode|row(names?)?|no\.|nr\.?)"
+    r"|index|idx|node|vertex|(node[ _]?)?name|sample|subject|barcode|row(names?)?|no\.?|nr\.?|#)"
     r"|.*[a-z](Id|ID)"
 )
 # What pandas and R write over row numbers, at first or after reading a file and writing it again.

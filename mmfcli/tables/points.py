@@ -1,5 +1,7 @@
 """A table as a matrix: points, vectors, or entries with labelled rows and columns."""
 
+import re
+
 import numpy as np
 
 from mmfcli.errors import MMFError, option
@@ -8,9 +10,10 @@ from mmfcli.formats.selection import listing, places_of
 from mmfcli.matrices.conversion import ids_of_texts
 from mmfcli.matrices.in_memory import in_memory
 from mmfcli.matrices.matrix import Matrix
+from mmfcli.options import KERNELS
 from mmfcli.runtime.arrays import Floats, Ids
 from mmfcli.tables import names
-from mmfcli.tables.column import Column
+from mmfcli.tables.column import SAMPLE, Column
 from mmfcli.tables.header import FirstRow
 from mmfcli.tables.names import is_called
 from mmfcli.tables.numbers import numbers_in
@@ -31,7 +34,7 @@ def matrix_of(table: Table, options: ReadOptions) -> Matrix:
     ids, used = _ids_and_numbers(table, options)
     array, has_commas = numbers_in(table, used)
     nodes = ids_in(table, ids) if ids else None
-    _rule_out_totals(table, array, nodes)
+    _rule_out_totals(table, array, nodes, options.derive in KERNELS)
     columns = ids_of_texts([column.name or "" for column in used]) if table.has_header else None
     if nodes is not None and columns is not None and (sequence := _sequence_as_rows(nodes, columns)):
         array = array[:, sequence]
@@ -117,7 +120,7 @@ def _is_index(column: Column, table: Table) -> bool:
 def _is_named_as_ids(column: Column, table: Table) -> bool:
     if not is_called(names.ID, column.name) or len(table.columns) == 1:
         return False
-    return column.is_text or column.integers is not None or all(map(str.isdigit, column.texts()))
+    return column.is_text or column.integers is not None or not re.search("[.,]", "".join(column.texts(slice(SAMPLE))))
 
 
 def _require_plain_numbers(table: Table, used: list[Column], named: list[Column], has_ids: bool) -> None:
@@ -132,17 +135,20 @@ def _require_plain_numbers(table: Table, used: list[Column], named: list[Column]
         raise MMFError(f"{used[0]} may only number the rows; give {option('id', used[0].label)}, or {remedy}")
 
 
-def _rule_out_totals(table: Table, array: Floats, nodes: Ids | None) -> None:
+def _rule_out_totals(table: Table, array: Floats, nodes: Ids | None, is_of_points: bool) -> None:
     """Spreadsheets often end with a row of sums or means, which is no point."""
-    if nodes is None or len(array) < 3 or not is_called(names.TOTAL, str(nodes[-1])):
+    is_called_total = nodes is not None and len(array) > 2 and is_called(names.TOTAL, str(nodes[-1]))
+    if not is_called_total and not (is_of_points and len(array) > COUNTED_ROWS and array.shape[1] > 1):
         return
+    last = array[-1]
     with np.errstate(over="ignore", invalid="ignore"):
         sums = array[:-1].sum(axis=0)
-        is_summary = any(
-            np.isclose(array[-1], row, rtol=ROUNDED_TOTAL).any() for row in (sums, sums / (len(array) - 1))
-        )
+        if is_called_total:
+            is_summary = np.isclose(last, [sums, sums / (len(array) - 1)], rtol=ROUNDED_TOTAL).any()
+        else:
+            is_summary = last.all() and np.allclose(last, sums, atol=0)
     if is_summary:
-        raise MMFError(f"line {table.line_of(len(array) - 1):,} ({nodes[-1]}) sums up the other rows; remove it")
+        raise MMFError(f"line {table.line_of(len(array) - 1):,} sums up the other rows; remove it")
 
 
 def _sequence_as_rows(nodes: Ids, columns: Ids) -> list[int] | None:
@@ -162,3 +168,12 @@ def rule_out_node_column(table: Table, vectors: Matrix, nodes: Ids) -> None:
     values = first.integers
     if values is not None and nodes.dtype != object and np.array_equal(np.sort(values), np.sort(nodes)):
         raise MMFError(f"{first} may hold the rows' ids; give {option('id', first.label)}, or else {option('use')}")
+
+
+def only_numbers_rows(column: Column, nodes: Ids) -> bool:
+    """Whether it is the index that R or pandas adds by default, and does not fit the matrix's ids."""
+    values = column.integers
+    if not is_called(names.UNNAMED, column.name) or values is None or values[0] not in (0, 1):
+        return False
+    is_in_sequence = len(values) == len(nodes) and (np.diff(values) == 1).all()
+    return bool(is_in_sequence) and set(map(str, values.tolist())) != set(map(str, nodes.tolist()))

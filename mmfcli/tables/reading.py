@@ -7,7 +7,7 @@ from mmfcli.formats.number_parser import NUMBER, BadLine, read_numbers, rest_of_
 from mmfcli.formats.read_options import ReadOptions
 from mmfcli.formats.source import Source
 from mmfcli.tables import names
-from mmfcli.tables.column import Column, NumberColumn, is_word
+from mmfcli.tables.column import Column, NumberColumn, is_numeral, is_word
 from mmfcli.tables.header import FirstRow, Head, first_row_of
 from mmfcli.tables.names import is_called
 from mmfcli.tables.table import Table
@@ -24,13 +24,23 @@ def read_table(source: Source, start: Start, options: ReadOptions, keeps_spellin
     Bare numbers go through the compiled parser, which on wide tables is several times quicker. Benchmark: tables.
     """
     keeps_spelling |= options.id is not None
+    commented = _commented_names(start)
+    is_header_commented = bool(
+        options.header and commented and any(map(is_numeral, _words(start.line.decode("latin-1"))))
+    )
+    if is_header_commented:
+        options = options.with_header(False)
     table = None if options.header else _plain_numbers(source, start, options, keeps_spelling)
     if table is None:
         from mmfcli.tables.delimited import read_delimited
 
         table = read_delimited(source, start, options.header, keeps_spelling)
-    if not table.has_header and start.comments:
-        _name_by_comment(table.columns, start.comments[-1], options)
+    # Any remark may have as many words as there are columns, so the words must tell something, or be asked for.
+    is_telling = any(is_called(kind, word) for word in commented for kind in (names.ID, names.END, names.TIME))
+    is_wanted = is_header_commented or is_telling or options.use or options.ignore or options.id
+    if is_wanted and not table.has_header and len(commented) == len(table.columns):
+        for column, word in zip(table.columns, commented, strict=True):
+            column.name = word
     return table
 
 
@@ -73,12 +83,14 @@ def _plain_numbers(source: Source, start: Start, options: ReadOptions, keeps_spe
     return Table(columns, separator, FirstRow.DATA, start.comments, line_of, len(start.comments))
 
 
-def _name_by_comment(columns: list[Column], comment: str, options: ReadOptions) -> None:
-    """SNAP and `numpy.savetxt` name the columns in the last comment. Any remark may have as many words, though."""
-    words = re.split(r"[\s,;]+", comment.lstrip("#% \t"))
-    if len(words) != len(columns) or not all(map(is_word, words)):
-        return
-    is_telling = any(is_called(kind, word) for word in words for kind in (names.ID, names.END, names.TIME))
-    if is_telling or options.use or options.ignore or options.id:
-        for column, word in zip(columns, words, strict=True):
-            column.name = word
+def _commented_names(start: Start) -> list[str]:
+    """The last comment's words, if there is one for each column. SNAP and `numpy.savetxt` write a header so."""
+    if not start.comments:
+        return []
+    words = _words(re.sub(r"^[#%]+ *(?=\w)", "", start.comments[-1]))
+    is_as_wide = len(words) == len(_words(start.line.decode("latin-1")))
+    return words if is_as_wide and all(map(is_word, words)) else []
+
+
+def _words(line: str) -> list[str]:
+    return [word.strip() for word in re.split(r"[\t,;]" if re.search(r"[\t,;]", line) else " +", line.strip())]
