@@ -33,9 +33,9 @@ def read(path: str | PathLike[str], *, threads: int | None = None, **options: An
         threads: by default all cores.
         options: the command line's options for inputs:
             dataset: the matrix to read from a file that holds several.
-            derive: as `--as`: a graph's "laplacian", "normalized-laplacian" or "diffusion", or the "linear",
-                "rbf" or "polynomial" `Kernel` of rows of points.
-            bandwidth: of "rbf"; by default the median distance.
+            derive: as `--as`: a graph's "laplacian", "normalized-laplacian" or "diffusion", or a kind of `Kernel`
+                of rows of points.
+            bandwidth: of that kernel, as for `Kernel`.
             degree: of "polynomial"; by default 3.
             symmetrize: average the matrix with its transpose, or mirror a lone triangle.
             bipartite: take the two ends of edges, or the rows and the columns of a matrix, as two kinds of node.
@@ -134,7 +134,7 @@ def _derived(stored: Matrix, options: ReadOptions) -> Matrix:
         points = loaded(stored)
         matrix = kernel = Kernel(points, options.derive, options.bandwidth, degree)
         matrix.about = stored.about | {"as": options.derive}
-        if (place := swamping_column(points)) is not None:
+        if not isinstance(kernel.bandwidth, list) and (place := swamping_column(points)) is not None:
             matrix.about["swamped_by"] = stored.about["columns"][place] if "columns" in stored.about else place + 1
         if kernel.bandwidth:
             matrix.about["bandwidth"] = kernel.bandwidth

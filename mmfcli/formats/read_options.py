@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from mmfcli.errors import OptionError, option
-from mmfcli.options import GRAPH_OPERATORS, KERNELS, one_of
+from mmfcli.options import GRAPH_OPERATORS, KERNELS, RADIAL_KERNELS, one_of
 
 TEXT_KINDS = ("edges", "table")
 DERIVED = (*GRAPH_OPERATORS, *KERNELS, "none")
@@ -27,7 +27,7 @@ class ReadOptions:
 
     dataset: str | None = None
     derive: str | None = None
-    bandwidth: float | None = None
+    bandwidth: float | list[float] | None = None
     degree: int | None = None
     symmetrize: bool = False
     unweighted: bool = False
@@ -41,6 +41,8 @@ class ReadOptions:
     bipartite: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.bandwidth, Iterable):
+            self.bandwidth = [float(width) for width in self.bandwidth]
         self.use = _as_texts(self.use)
         self.ignore = _as_texts(self.ignore)
         self.id = _as_texts(self.id)
@@ -49,8 +51,8 @@ class ReadOptions:
         for keyword, choices in (("derive", DERIVED), ("text", TEXT_KINDS), ("repeats", REPEATS)):
             if getattr(self, keyword) is not None:
                 one_of(keyword, getattr(self, keyword), choices)
-        if self.bandwidth is not None and self.derive != "rbf":
-            raise OptionError(f"{option('bandwidth')} goes with {option('derive', 'rbf')}")
+        if self.bandwidth is not None and self.derive not in RADIAL_KERNELS:
+            raise OptionError(f"{option('bandwidth')} goes with {option('derive')} {', '.join(RADIAL_KERNELS)}")
         if self.degree is not None and self.derive != "polynomial":
             raise OptionError(f"{option('degree')} goes with {option('derive', 'polynomial')}")
         if self.use and self.ignore:

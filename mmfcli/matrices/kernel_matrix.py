@@ -1,5 +1,6 @@
 """Kernel matrices of points, computed where they are asked for."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +8,7 @@ import scipy.sparse as sp
 
 from mmfcli.errors import OptionError, option
 from mmfcli.matrices.conversion import MatrixLike, as_matrix
-from mmfcli.matrices.kernel_functions import Gaussian, KernelFunction, Linear, Points, Polynomial, median_distance
+from mmfcli.matrices.kernel_functions import RADIAL, KernelFunction, Linear, Points, Polynomial, median_distance
 from mmfcli.matrices.matrix import Matrix, Size
 from mmfcli.matrices.symmetry import tiles
 from mmfcli.matrices.validation import as_float64, require_finite, safe_exponent, scaled
@@ -24,9 +25,9 @@ class Kernel(Matrix):
 
     Args:
         points: one point of d coordinates a row, in any form that `as_matrix` takes. Their ids are kept.
-        kind: "linear" for `x·y`, "polynomial" for `(x·y / d + 1)^degree`, or "rbf" for
-            `exp(−‖x − y‖² / 2 bandwidth²)`.
-        bandwidth: of "rbf"; by default the median distance between distinct points.
+        kind: "linear" for `x·y`; "polynomial" for `(x·y / d + 1)^degree`; or, with r the distance in bandwidths,
+            "rbf" for `exp(−r² / 2)`, "exponential" for `exp(−r)`, "matern32" or "matern52".
+        bandwidth: one, or one for each column; by default the median distance between distinct points.
         degree: of "polynomial".
 
     >>> Kernel([[0.0], [2.0]], "rbf").bandwidth
@@ -35,42 +36,46 @@ class Kernel(Matrix):
 
     is_symmetric = True
 
-    def __init__(self, points: MatrixLike, kind: str = "rbf", bandwidth: float | None = None, degree: int = 3):
+    def __init__(
+        self, points: MatrixLike, kind: str = "rbf", bandwidth: float | Sequence[float] | None = None, degree: int = 3
+    ) -> None:
         one_of("kind", kind, KERNELS)
-        if bandwidth is not None and not 0 < bandwidth < np.inf:
-            raise OptionError(f"{option('bandwidth')} must be positive, not {bandwidth}")
         table = as_matrix(points)
         super().__init__((table.n, table.n), np.dtype(np.float64))
         self.nodes = self.column_ids = table.nodes
         self.kind = "graph"
-        self.bandwidth = bandwidth
+        self.bandwidth = _checked(bandwidth, table.shape[1])
         self.is_linear = kind == "linear"
         coordinates = as_float64(table.matrix)
         require_finite(coordinates)
-        self._function: KernelFunction
+        self.function: KernelFunction
         if kind == "linear":
-            self._function = Linear()
+            self.function = Linear()
         elif kind == "polynomial":
-            self._function = Polynomial(integer("degree", degree, 1))
+            self.function = Polynomial(integer("degree", degree, 1))
         else:
             coordinates = _centred(coordinates)
-            self.bandwidth = bandwidth or median_distance(coordinates)
+            if isinstance(self.bandwidth, list):
+                coordinates = _in_bandwidths(coordinates, self.bandwidth)
+                width = 1.0
+            else:
+                self.bandwidth = width = self.bandwidth or median_distance(coordinates)
             # Dividing by a power of two is exact, so differences of far points keep all their digits.
-            mantissa, exponent = np.frexp(self.bandwidth)
+            mantissa, exponent = np.frexp(width)
             coordinates = scaled(coordinates, -int(exponent))
-            self._function = Gaussian(float(mantissa))
-        self._points = Points.at(coordinates)
+            self.function = RADIAL[kind](float(mantissa))
+        self.points = Points.at(coordinates)
 
     def block(self, rows: slice, columns: Ints | slice) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._function.between(self._points[rows], self._points[columns])
+            return self.function.between(self.points[rows], self.points[columns])
 
     def rows(self, which: Ints) -> Floats:
         return self.columns(which).T
 
     def diagonal(self) -> Floats:
         with np.errstate(over="ignore"):
-            return self._function.diagonal(self._points)
+            return self.function.diagonal(self.points)
 
     def toarray(self) -> Floats:
         """All of the matrix, exactly symmetric."""
@@ -105,17 +110,34 @@ class Kernel(Matrix):
             x = x.T if isinstance(x, np.ndarray) else sp.csr_array(x.T)
         products = (x[rows] @ x.T for rows in strips(x.shape[0], STRIP_ENTRIES // x.shape[0]))
         squared_norm = float(sum((product * product).sum() for product in products))
-        return Size(2 * safe_exponent(self._points.coordinates), squared_norm)
+        return Size(2 * safe_exponent(self.points.coordinates), squared_norm)
 
     @cached_property
     def _unit_points(self) -> Array:
-        return scaled(self._points.coordinates, -safe_exponent(self._points.coordinates))
+        return scaled(self.points.coordinates, -safe_exponent(self.points.coordinates))
 
     def times(self, x: Floats) -> Floats:
         return self._unit_points @ (self._unit_points.T @ x) if self.is_linear else super().times(x)
 
     def transposed_times(self, y: Floats) -> Floats:
         return self.times(y)
+
+
+def _checked(bandwidth: float | Sequence[float] | None, columns: int) -> float | list[float] | None:
+    if bandwidth is None:
+        return None
+    widths = np.asarray(bandwidth, np.float64).ravel()
+    if not ((widths > 0) & (widths < np.inf)).all():
+        raise OptionError(f"{option('bandwidth')} must be positive, not {bandwidth}")
+    if len(widths) not in (1, columns):
+        raise OptionError(f"{option('bandwidth')} takes one value, or one for each of the {columns:,} columns")
+    return widths.tolist() if len(widths) > 1 else float(widths[0])
+
+
+def _in_bandwidths(points: Array, widths: list[float]) -> Array:
+    if isinstance(points, np.ndarray):
+        return points / widths
+    return sp.csr_array(points @ sp.diags_array(1 / np.array(widths)))
 
 
 def _centred(points: Array) -> Array:

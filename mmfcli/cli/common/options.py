@@ -28,6 +28,14 @@ class Counts(click.ParamType):
         return [POSITIVE.convert(word, param, ctx) for word in str(value).split(",")]
 
 
+class Bandwidths(click.ParamType):
+    name = "S,..."
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float | list[float]:
+        widths = [click.FLOAT.convert(word, param, ctx) for word in str(value).split(",")]
+        return widths if len(widths) > 1 else widths[0]
+
+
 class UsageLine(click.ClickException):
     """A usage error whose one line says it all."""
 
@@ -92,7 +100,9 @@ READ_OPTIONS = (
         metavar="MATRIX",
         help=f"Use a graph's {', '.join(GRAPH_OPERATORS)}; the {', '.join(KERNELS)} kernel of rows of points; or none.",
     ),
-    click.option("--bandwidth", type=float, metavar="S", help="Of --as rbf.  [default: the median distance]"),
+    click.option(
+        "--bandwidth", type=Bandwidths(), help="Of the kernel: one, or one a column.  [default: the median distance]"
+    ),
     count_option("--degree", help="Of --as polynomial.  [default: 3]"),
     click.option("--symmetrize", is_flag=True, help="Average with the transpose, or mirror a lone triangle."),
     click.option("--bipartite", is_flag=True, help="An edge's two ends, or rows and columns, are two kinds of node."),

@@ -79,7 +79,8 @@ def describe_input(about: dict[str, Any]) -> str:
     elif "asymmetry" in about:
         words.append(f"averaged with its transpose, a relative change of {about['asymmetry']:.2g}")
     if "bandwidth" in about:
-        words.append(f"as {about['as']} with bandwidth {about['bandwidth']:.4g}")
+        widths = about["bandwidth"] if isinstance(about["bandwidth"], list) else [about["bandwidth"]]
+        words.append(f"as {about['as']} with bandwidth {','.join(f'{width:.4g}' for width in widths)}")
     elif "as" in about:
         words.append(f"as {about['as']}")
     return f"{about['file']} ({', '.join(word for word in words if word)})"
