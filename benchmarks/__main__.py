@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clustering, commands, factorizing, lowrank, signals, solving, tables
+from benchmarks import clustering, commands, factorizing, lowrank, points, signals, solving, tables
 
 SECTIONS = {
     section.__name__: section
@@ -13,6 +13,8 @@ SECTIONS = {
         factorizing.methods,
         factorizing.scale,
         factorizing.budget,
+        points.points,
+        points.disk,
         factorizing.reading,
         tables.tables,
         factorizing.threads,

@@ -13,6 +13,7 @@ SEARCHES = ("greedy", "exact", "random")
 OBJECTIVES = ("error", "smooth")
 GRAPH_OPERATORS = ("laplacian", "normalized-laplacian", "diffusion")
 KINDS = ("auto", "graph", *GRAPH_OPERATORS, "system", "distances")
+SAMPLINGS = ("uniform", "pivoted")
 RADIAL_KERNELS = ("rbf", "exponential", "matern32", "matern52")
 KERNELS = (*RADIAL_KERNELS, "linear", "polynomial")
 POWERS = {"multiply": 1.0, "solve": -1.0, "sqrt": 0.5, "inverse-sqrt": -0.5}
@@ -74,6 +75,7 @@ class Options:
     objective: str = "error"
     refine: int = 0
     seed: int = 0
+    sparse_core: bool = False
 
     def __post_init__(self) -> None:
         self.levels = optional_integer("levels", self.levels, 1)
@@ -106,6 +108,8 @@ class Options:
         budget, core, sizes, tol = map(option, ("budget", "core", "sizes", "tol"))
         if self.budget and (self.core or self.sizes or self.tol is not None):
             raise OptionError(f"{budget} chooses the core itself; leave out {core}, {sizes} and {tol}")
+        if self.sparse_core and (self.core or not (self.budget or self.tol)):
+            raise OptionError(f"{option('sparse_core')} goes with {tol} or {budget}, and without {core}")
         if self.sizes is None:
             return
         if not self.sizes or any(after >= before for before, after in pairwise(self.sizes)):

@@ -95,6 +95,12 @@ def test_the_compare_nystrom_command(cli, karate):
     assert_reports(report, result, "verdict")
 
 
+def test_the_nystrom_command(cli):
+    np.save("a.npy", kernel(40))
+    cli("nystrom", "a.npy", "-r", 5, "--sampling", "pivoted", "--seed", 2, "-o", "left.npy")
+    np.testing.assert_equal(np.load("left.npy"), mmfcli.nystrom(kernel(40), 5, 2, sampling="pivoted").left)
+
+
 def test_the_info_command(cli, karate):
     assert_reports(cli("info", KARATE), mmfcli.describe(karate), "nonzeros", "norm", "symmetry", "components")
 

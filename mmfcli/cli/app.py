@@ -10,6 +10,7 @@ from mmfcli.cli.commands.compare_nystrom import compare_nystrom
 from mmfcli.cli.commands.factorize import factorize
 from mmfcli.cli.commands.generate import generate
 from mmfcli.cli.commands.info import info
+from mmfcli.cli.commands.nystrom import nystrom
 from mmfcli.cli.commands.reconstruct import reconstruct
 from mmfcli.cli.commands.solve import solve
 
@@ -30,5 +31,5 @@ def mmf() -> None:
     """
 
 
-for command in (factorize, reconstruct, coherence, compare_nystrom, cluster, apply, solve, generate, info):
+for command in (factorize, reconstruct, coherence, compare_nystrom, nystrom, cluster, apply, solve, generate, info):
     mmf.add_command(command)

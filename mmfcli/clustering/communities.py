@@ -14,7 +14,7 @@ from mmfcli.clustering.small_parts import Partition, has_clinging_scraps
 from mmfcli.coarsening.affinity import affinity_of
 from mmfcli.coarsening.haar import DiffusionCoarsening
 from mmfcli.coarsening.sparsifying import THINNED
-from mmfcli.engine.factorize import factorize_with
+from mmfcli.engine.from_matrix import factorize_with
 from mmfcli.errors import MMFError, OptionError, either, option
 from mmfcli.factors.factorization import Factorization
 from mmfcli.factors.merge_tree import MergeTree

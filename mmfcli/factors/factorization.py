@@ -68,6 +68,7 @@ class Factorization(LinearOperator):
     options: dict[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
     precision: float = FLOAT64_PRECISION  # of the input's entries
+    error_uncertainty: float | None = None  # two standard errors of `relative_error`, if that is an estimate
     nodes: Ids | None = None  # each row's id, if the input had ids
     tree: MergeTree | None = None  # with the smooth objective, the merges up to the root
     input_diagonal: Floats | None = None  # of A; the factor file does not hold it
@@ -98,12 +99,18 @@ class Factorization(LinearOperator):
 
     @property
     def relative_error(self) -> float:
-        """`‖A − QᵀHQ‖ / ‖A‖` in the Frobenius norm, exactly."""
+        """`‖A − QᵀHQ‖ / ‖A‖` in the Frobenius norm. It is exact unless there is an `error_uncertainty`."""
         return float(self.level_errors[-1]) if self.levels else 0.0
 
     @property
     def absolute_error(self) -> float:
         return self.relative_error * self.norm
+
+    @property
+    def squared_norm_of_h(self) -> float:
+        core = self.core if isinstance(self.core, np.ndarray) else self.core.data
+        wavelets = self.diagonal[self.retired_at > 0]
+        return float(np.vdot(core, core) + wavelets @ wavelets)
 
     @cached_property
     def worst_on_diagonal(self) -> DiagonalError | None:

@@ -1,5 +1,6 @@
 """Measuring a factorization's error against a matrix, without the factorization's own account of it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
@@ -8,18 +9,27 @@ from typing import TypeVar
 import numpy as np
 
 from mmfcli.errors import MMFError
+from mmfcli.factors.estimation import estimate_error
 from mmfcli.factors.factorization import COLUMNS, Factorization
 from mmfcli.matrices.conversion import MatrixLike, symmetric
 from mmfcli.matrices.in_memory import InMemory
-from mmfcli.matrices.validation import scaled
+from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.matrix import Matrix
+from mmfcli.matrices.on_disk import WORKING_BYTES, DiskMatrix
+from mmfcli.matrices.validation import require_square, scaled
+from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats, Ids, Ints, as_dense, strips
 from mmfcli.runtime.progress import Progress, silent
-from mmfcli.runtime.threads import each, workers
+from mmfcli.runtime.threads import blas_threads, each, workers
 
 Job = TypeVar("Job")
 
 # Up to this many rows, every entry of a sparse matrix's approximation is formed and compared.
 ENTRYWISE = 20_000
+# Factors whose error is an estimate are checked on every entry of a kernel of up to this many points.
+LARGEST_FORMED = 10_000
+# Rounding moves a fingerprint by less than this.
+LAST_BITS = 2**40
 # An estimate takes this many random vectors, the second figure at a time.
 PROBES = 256
 PROBES_AT_ONCE = 8
@@ -34,8 +44,9 @@ BASIS_ENTRIES = 2**19
 class Verification:
     stated_error: float
     measured_error: float
-    measured_by: str  # "entries" and "basis" are exact, "probes" is an estimate
+    measured_by: str  # "entries" and "basis" are exact, "probes" and "rows" are estimates
     same_matrix: bool  # whether it is the one that was factorized
+    measured_uncertainty: float | None = None  # two standard errors, if it was measured by "rows"
 
 
 def verify(
@@ -56,14 +67,51 @@ def verify(
         progress: called with what is being done and the share of it that is finished.
     """
     with workers(threads):
+        unformed = a if isinstance(a, Kernel | DiskMatrix) else None
+        if unformed and not symmetrize and _is_too_large(unformed, factors):
+            return _by_rows(factors, unformed, progress or silent)
         matrix = symmetric(a, symmetrize)
-        if matrix.n != factors.n:
-            raise MMFError(f"the matrix has {matrix.n:,} rows, and the factors have {factors.n:,}")
-        if matrix.nodes is not None and factors.nodes is not None and not _same_ids(matrix.nodes, factors.nodes):
-            raise MMFError("the matrix and the factors have different node ids")
+        _require_same_rows(factors, matrix)
         missed, method = _squared_error(factors, matrix, progress or silent)
     error = sqrt(missed / (matrix.squared_norm or 1.0))
-    return Verification(factors.relative_error, error, method, matrix.fingerprint == factors.fingerprint)
+    is_same = _agree(matrix.fingerprint, factors.fingerprint)
+    is_same = is_same or (unformed is not None and _fingerprint(unformed) == factors.fingerprint)
+    return Verification(factors.relative_error, error, method, is_same)
+
+
+def _is_too_large(matrix: Kernel | DiskMatrix, factors: Factorization) -> bool:
+    if factors.error_uncertainty is not None and matrix.n > LARGEST_FORMED:
+        return True
+    return not memory.fits(WORKING_BYTES * matrix.shape[0] * matrix.shape[1])
+
+
+def _by_rows(factors: Factorization, given: Kernel | DiskMatrix, progress: Progress) -> Verification:
+    require_square(given.shape)
+    _require_same_rows(factors, given)
+    matrix = given.as_stored if isinstance(given, DiskMatrix) else given
+    rng = np.random.default_rng([factors.options.get("seed", 0), 1])  # not the rows behind the stated error
+    with blas_threads(1):
+        found = estimate_error(factors, factors.squared_norm_of_h, matrix, rng, progress)
+    is_same = matrix.fingerprint == factors.fingerprint
+    return Verification(factors.relative_error, found.relative_error, "rows", is_same, found.uncertainty)
+
+
+def _fingerprint(matrix: Kernel | DiskMatrix) -> str:
+    return (matrix.as_stored if isinstance(matrix, DiskMatrix) else matrix).fingerprint
+
+
+def _agree(first: str, second: str) -> bool:
+    """Entries that differ only in their last bits, as a kernel's do between machines, move a hash only a little."""
+    if not re.fullmatch("[0-9a-f]{16}", second):
+        return False
+    return abs(int(first, 16) - int(second, 16)) < LAST_BITS
+
+
+def _require_same_rows(factors: Factorization, matrix: Matrix) -> None:
+    if matrix.n != factors.n:
+        raise MMFError(f"the matrix has {matrix.n:,} rows, and the factors have {factors.n:,}")
+    if matrix.nodes is not None and factors.nodes is not None and not _same_ids(matrix.nodes, factors.nodes):
+        raise MMFError("the matrix and the factors have different node ids")
 
 
 def _same_ids(first: Ids, second: Ids) -> bool:

@@ -35,6 +35,7 @@ def expect(holds: object, otherwise: str) -> None:
 
 def check_about(about: Any) -> None:
     expect(_has_fields(about, ABOUT) and _has_fields(about["options"], OPTIONS), "its `about` is incomplete")
+    expect(isinstance(about.get("error_uncertainty", 0.0), float), "its `error_uncertainty` is no number")
 
 
 def _has_fields(value: object, types: dict[str, Any]) -> bool:

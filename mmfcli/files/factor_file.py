@@ -34,7 +34,8 @@ def save(factors: Factorization, path: str | PathLike[str]) -> int:
     if factors.nodes is not None:
         name = "node_numbers" if factors.nodes.dtype.kind in "iu" else "node_names"
         arrays[name] = packing.packed_nodes(factors.nodes)
-    about = json.dumps({name: getattr(factors, name) for name in ABOUT})
+    estimated = {} if factors.error_uncertainty is None else {"error_uncertainty": factors.error_uncertainty}
+    about = json.dumps({name: getattr(factors, name) for name in ABOUT} | estimated)
     # HDF5 reports a full disk late or not at all, so the file is built in memory. Its 1.8 layout has
     # checksums on the metadata.
     image = io.BytesIO()
@@ -122,6 +123,7 @@ def _unpacked(about: dict[str, Any], arrays: Arrays) -> Factorization:
         level_errors=arrays["level_errors"],
         nodes=_nodes(arrays),
         tree=tree,
+        error_uncertainty=about.get("error_uncertainty"),
         **{name: about[name] for name in ABOUT},
     )
 

@@ -15,13 +15,12 @@ from mmfcli.lowrank.svd import (
     numerical_rank,
     right_singular,
     sparse_triplets,
-    squared_rows,
     with_spares,
 )
 from mmfcli.matrices.in_memory import DenseMatrix
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.validation import safe_exponent
-from mmfcli.runtime.arrays import TINY, Floats
+from mmfcli.runtime.arrays import TINY, Floats, squared_rows
 from mmfcli.runtime.progress import Progress
 
 # The figures here are all measured by the benchmark `coherence`.

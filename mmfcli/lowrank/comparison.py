@@ -6,15 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmfcli.engine.factorize import FORMED_BYTES
+from mmfcli.engine.from_points import takes_points
 from mmfcli.errors import MMFError, OptionError, option
 from mmfcli.lowrank.contenders import Contenders, Result
 from mmfcli.lowrank.leverage import chosen_rank, of_scores
 from mmfcli.lowrank.measurement import ErrorMeter
-from mmfcli.lowrank.svd import numerical_rank, squared_rows
+from mmfcli.lowrank.sampled_contenders import SampledContenders
+from mmfcli.lowrank.svd import numerical_rank
 from mmfcli.matrices.conversion import MatrixLike, symmetric
 from mmfcli.matrices.in_memory import InMemory
-from mmfcli.options import integer
+from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.matrix import Matrix
+from mmfcli.options import Options, integer
 from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import squared_rows
 from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import workers
 
@@ -27,6 +33,8 @@ TIE = 1.05
 ROUNDING = 1e-11
 ROUNDED_ERROR = 16
 RESULTS_PER_RANK = 8
+# A kernel of more points than this is compared on samples of its rows.
+LARGEST_FORMED = 15_000
 # The singular vectors take as many bytes as this many Nyström factors.
 WORKING_FACTORS = 8
 
@@ -68,7 +76,8 @@ def compare_nystrom(
 ) -> Comparison:
     """Approximate a symmetric matrix by MMF, Nyström and column sampling at each rank, and judge the errors.
 
-    `mmf` has a core of the rank's size; `mmf-equal-bytes` may take the 8nr bytes of a Nyström factor.
+    `mmf` has a core of the rank's size; `mmf-equal-bytes` may take the 8nr bytes of a Nyström factor. A large
+    `Kernel` is not formed: errors are then estimates, and the methods that need all of it are left out.
 
     Args:
         a: the matrix, in any form that `as_matrix` takes.
@@ -84,14 +93,22 @@ def compare_nystrom(
     rng = np.random.default_rng(integer("seed", seed, 0))
     tell = progress or silent
     with workers(threads):
-        matrix = _bare(symmetric(a, symmetrize))
-        ranks = _checked_ranks(ranks, matrix.n)
-        if matrix.squared_norm == 0:
-            raise MMFError("the matrix is zero, so every method is exact")
-        factors = WORKING_FACTORS if matrix.is_sparse else WORKING_FACTORS + 2 * trials
-        memory.require(8 * matrix.n * ranks[-1] * factors, "the comparison", f"lower {option('ranks')}")
-        tell("Finding the leading singular vectors", 0)
-        contenders = Contenders(matrix, ranks[-1], rng)
+        matrix: Matrix
+        contenders: Contenders | SampledContenders
+        if isinstance(a, Kernel) and order is None and _is_too_large(a):
+            matrix = a
+            ranks = _checked_ranks(ranks, matrix.n)
+            memory.require(8 * matrix.n * ranks[-1] * WORKING_FACTORS, "the comparison", f"lower {option('ranks')}")
+            contenders = SampledContenders(a, rng)
+        else:
+            matrix = _bare(symmetric(a, symmetrize))
+            ranks = _checked_ranks(ranks, matrix.n)
+            if matrix.squared_norm == 0:
+                raise MMFError("the matrix is zero, so every method is exact")
+            factors = WORKING_FACTORS if matrix.is_sparse else WORKING_FACTORS + 2 * trials
+            memory.require(8 * matrix.n * ranks[-1] * factors, "the comparison", f"lower {option('ranks')}")
+            tell("Finding the leading singular vectors", 0)
+            contenders = Contenders(matrix, ranks[-1], rng)
         results = []
         for number, rank in enumerate(ranks):
             for done, result in enumerate(contenders.results_at(rank, trials, order), 1):
@@ -103,8 +120,13 @@ def compare_nystrom(
     verdict = f"At equal bytes {by_bytes.words}. At equal rank {by_rank.words}."
     if any(row.method == "mmf-equal-bytes" and row.relative_error == 0 for row in results):
         verdict += " The matrix itself can be stored exactly in the bytes of a Nyström factor."
-    coherences = [_coherence_at(rank, contenders.meter) for rank in ranks]
+    coherences = [_coherence_at(rank, contenders.meter) for rank in ranks] if isinstance(contenders, Contenders) else []
     return Comparison(results, contenders.left_out, coherences, by_bytes.winner, by_rank.winner, verdict)
+
+
+def _is_too_large(kernel: Kernel) -> bool:
+    is_large = kernel.n > LARGEST_FORMED or not memory.fits(FORMED_BYTES * kernel.n**2)
+    return is_large and takes_points(kernel, Options())
 
 
 def _bare(matrix: InMemory) -> InMemory:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.engine.factorize import factorize_with
+from mmfcli.engine.from_matrix import factorize_with
 from mmfcli.factors import packing
 from mmfcli.lowrank import nystrom
 from mmfcli.lowrank.measurement import ErrorMeter
@@ -57,7 +57,7 @@ class Contenders:
     def __init__(self, matrix: InMemory, largest_rank: int, rng: np.random.Generator) -> None:
         self.matrix = matrix
         self.rng = rng
-        self.meter, self._svd_seconds = _timed(partial(ErrorMeter, matrix, largest_rank + 1, rng))
+        self.meter, self._svd_seconds = timed(partial(ErrorMeter, matrix, largest_rank + 1, rng))
         self._semidefinite = self.meter.is_semidefinite()
         self.left_out: dict[str, str] = {}
         if not self._semidefinite:
@@ -77,13 +77,13 @@ class Contenders:
         for method, build in self._builders(rank).items():
             setup = self._svd_seconds if method == "nystrom-leverage" else 0.0
             size = 2 * factor_bytes if method == "column-sampling" else factor_bytes
-            result = _summarized(method, rank, size, self._trials(build, trials, setup))
+            result = summarized(method, rank, size, self._trials(build, trials, setup))
             least_error = min(least_error, result.error_spread[0])
             yield result
         yield self._of_best_rank(rank, least_error)
-        diagonal, seconds = _timed(lambda: sp.diags_array(self.matrix.diagonal()))
+        diagonal, seconds = timed(lambda: sp.diags_array(self.matrix.diagonal()))
         trial = Trial(self.matrix.diagonal_error, self.meter.spectral([diagonal])[0], seconds)
-        yield _summarized("diagonal", rank, 8 * n, [trial])
+        yield summarized("diagonal", rank, 8 * n, [trial])
 
     def _builders(self, rank: int) -> dict[str, Callable[[], LowRank]]:
         a, rng = self.matrix, self.rng
@@ -98,15 +98,15 @@ class Contenders:
         return {method: build for method, build in builders.items() if method not in self.left_out}
 
     def _of_mmf(self, method: str, rank: int, options: Options) -> Result:
-        factors, seconds = _timed(partial(factorize_with, self.matrix, options))
+        factors, seconds = timed(partial(factorize_with, self.matrix, options))
         trial = Trial(factors.relative_error, self.meter.spectral([factors])[0], seconds)
-        return _summarized(method, rank, factors.stored_bytes, [trial], factors.core_size)
+        return summarized(method, rank, factors.stored_bytes, [trial], factors.core_size)
 
     def _trials(self, build: Callable[[], LowRank], count: int, setup_seconds: float) -> list[Trial]:
         """On a dense matrix, whose passes are dear, all are measured together; on a sparse one, memory is."""
         trials = []
         for together in [1] * count if self.matrix.is_sparse else [count]:
-            built = [_timed(build) for _ in range(together)]
+            built = [timed(build) for _ in range(together)]
             errors = [self.meter.frobenius(factor) for factor, _ in built]
             spectral_errors = self.meter.spectral([factor for factor, _ in built])
             for (_, seconds), error, spectral in zip(built, errors, spectral_errors, strict=True):
@@ -119,16 +119,16 @@ class Contenders:
         error, exact = self.meter.frobenius(LowRank(top.left[:, :rank], top.values[:rank], top.right[:, :rank]))
         spectral = top.values[rank] / top.values[0] if rank < len(top.values) else 0.0
         trial = Trial(min(error, least_error), spectral, self._svd_seconds, exact and self.meter.converged)
-        return _summarized("best-rank", rank, 8 * self.matrix.n * rank, [trial], spectral_exact=trial.exact)
+        return summarized("best-rank", rank, 8 * self.matrix.n * rank, [trial], spectral_exact=trial.exact)
 
 
-def _timed(build: Callable[[], Built]) -> tuple[Built, float]:
+def timed(build: Callable[[], Built]) -> tuple[Built, float]:
     """Without the time that goes into compiling code or loading it."""
     start = time.perf_counter() - loading_seconds()
     return build(), max(0.0, time.perf_counter() - loading_seconds() - start)
 
 
-def _summarized(
+def summarized(
     method: str, rank: int, size: int, trials: list[Trial], core_size: int | None = None, spectral_exact: bool = False
 ) -> Result:
     errors, spectral_errors, seconds, exact = zip(*trials, strict=True)

@@ -6,13 +6,13 @@ import numpy as np
 
 from mmfcli.errors import MMFError, OptionError, option
 from mmfcli.lowrank.pivoted_cholesky import cholesky_factor
-from mmfcli.lowrank.svd import numerical_rank, orthonormal, right_singular, squared_rows
+from mmfcli.lowrank.svd import numerical_rank, orthonormal, right_singular
 from mmfcli.matrices.conversion import MatrixLike, as_matrix
 from mmfcli.matrices.kernel_matrix import Kernel
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.validation import require_finite_sample, require_square
-from mmfcli.options import integer
-from mmfcli.runtime.arrays import Floats, Ids, Ints
+from mmfcli.options import SAMPLINGS, integer, one_of
+from mmfcli.runtime.arrays import Floats, Ids, Ints, squared_rows
 from mmfcli.runtime.threads import blas_threads, each, workers
 
 # Entries that are mirrored within this share of the largest are symmetric.
@@ -44,8 +44,10 @@ class LowRank:
         return replace(self, left=self.right, right=self.left)
 
 
-def nystrom(a: MatrixLike, rank: int, seed: int = 0, *, threads: int | None = None) -> LowRank:
-    """`C W⁺ Cᵀ` from uniformly sampled columns C, as `left @ left.T`.
+def nystrom(
+    a: MatrixLike, rank: int, seed: int = 0, *, sampling: str = "uniform", threads: int | None = None
+) -> LowRank:
+    """`C W⁺ Cᵀ` from some columns C, as `left @ left.T`.
 
     Only those columns, the same rows and the diagonal are read. If they show that the matrix is not
     symmetric or not semidefinite, where the result could be far worse than none, it is refused.
@@ -54,6 +56,7 @@ def nystrom(a: MatrixLike, rank: int, seed: int = 0, *, threads: int | None = No
         a: a positive semidefinite matrix, such as a `Kernel`, in any form that `as_matrix` takes.
         rank: the number of columns.
         seed: for the sample.
+        sampling: "uniform", or "pivoted" to draw each column by what the others leave of the diagonal.
         threads: by default all cores.
 
     >>> factor = nystrom(np.ones((6, 6)), 2)
@@ -64,11 +67,15 @@ def nystrom(a: MatrixLike, rank: int, seed: int = 0, *, threads: int | None = No
     require_square(matrix.shape)
     if integer("rank", rank, 1) > matrix.n:
         raise OptionError(f"{option('rank')} can be at most {matrix.n:,}, the number of rows")
-    which = uniform(matrix.n, rank, np.random.default_rng(integer("seed", seed, 0)))
+    one_of("sampling", sampling, SAMPLINGS)
+    rng = np.random.default_rng(integer("seed", seed, 0))
+    which = uniform(matrix.n, rank, rng)
     with workers(threads if matrix.n * rank > SMALL_FACTOR else 1), blas_threads(1):
         factor = of_semidefinite(matrix, which)
         if not isinstance(matrix, Kernel):
             _require_semidefinite(matrix, which, factor.left)
+        if sampling == "pivoted":
+            factor = randomly_pivoted(matrix, rank, rng)
     return replace(factor, nodes=matrix.nodes)
 
 

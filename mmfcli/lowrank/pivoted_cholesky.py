@@ -1,20 +1,16 @@
-"""Randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber 2022), and the coherence of a large kernel from it.
-
-`K = L Lᵀ + R`, and R is semidefinite. Its diagonal is known for every row, and pivots are drawn in
-proportion to it, so a direction that weighs much in R cannot hide, as it can from a uniform sample.
-"""
+"""A Nyström factor, and the coherence of a large kernel, from randomly pivoted Cholesky."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from mmfcli.lowrank.leverage import Coherence, chosen_rank, of_scores
-from mmfcli.lowrank.svd import row_blocks, squared_rows
+from mmfcli.lowrank.svd import row_blocks
 from mmfcli.matrices.matrix import Matrix
-from mmfcli.matrices.validation import require_finite_sample, safe_exponent, scaled
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Floats
+from mmfcli.runtime.arrays import Floats, squared_rows
 from mmfcli.runtime.progress import Progress
+from mmfcli.unformed.pivoted_cholesky import PartialCholesky
 
 # A residual below this many times the precision of its row's diagonal entry is rounding. For coherence, which needs
 # only the leading directions, it is below the second share of that entry.
@@ -33,52 +29,6 @@ STEADY_SCORES = 0.02
 # If the rank holds less than this energy after this many draws, the kernel is too far from low rank to settle.
 HOPELESS_ENERGY = 0.5
 HOPELESS_DRAWS = 512
-
-
-class PartialCholesky:
-    """`rows` is Lᵀ, for K divided by `2^exponent`. A residual below `rounding` times its row's diagonal is none."""
-
-    def __init__(self, kernel: Matrix, rounding: float, capacity: int) -> None:
-        diagonal = np.maximum(kernel.diagonal(), 0)
-        require_finite_sample(diagonal)
-        self.kernel = kernel
-        self.rounding = rounding
-        self.exponent = safe_exponent(diagonal)
-        self.diagonal = np.ldexp(diagonal, -self.exponent)
-        self.left = self.diagonal.copy()  # R's diagonal
-        self._rows = np.empty((capacity, kernel.n))
-        self._count = 0
-
-    @property
-    def rows(self) -> Floats:
-        return self._rows[: self._count]
-
-    def reserve(self, count: int) -> None:
-        """Make way for this many more rows."""
-        rows = np.empty((self._count + count, self.kernel.n))
-        rows[: self._count] = self.rows
-        self._rows = rows
-
-    def extend(self, draws: int, rng: np.random.Generator) -> float:
-        """Add the columns of so many draws. Returns their estimate of `‖K‖² − ‖L Lᵀ‖²` for L as it was."""
-        cumulative = np.cumsum(self.left)
-        drawn = np.searchsorted(cumulative, rng.random(draws) * cumulative[-1], side="right")
-        pivots, repeats = np.unique(drawn, return_counts=True)
-        residual = scaled(self.kernel.rows(pivots), -self.exponent)
-        approximated = self.rows[:, pivots].T @ self.rows
-        missed = (squared_rows(residual) - squared_rows(approximated)) * cumulative[-1] / self.left[pivots]
-        residual -= approximated
-
-        scale = self.diagonal[pivots] ** -0.5
-        values, vectors = np.linalg.eigh(residual[:, pivots] * scale * scale[:, None])
-        kept = values > self.rounding / 2
-        fresh = (vectors[:, kept] / np.sqrt(values[kept])).T * scale @ residual
-        self._rows[self._count : self._count + len(fresh)] = fresh
-        self._count += len(fresh)
-        self.left -= squared_rows(fresh.T)
-        self.left[pivots] = 0
-        self.left[self.left <= self.rounding * self.diagonal] = 0
-        return float(missed @ repeats) / draws
 
 
 def cholesky_factor(kernel: Matrix, rank: int, rng: np.random.Generator) -> Floats:

@@ -6,10 +6,10 @@ import numpy as np
 
 from mmfcli.errors import MMFError, option
 from mmfcli.lowrank.leverage import Coherence, Rank, chosen_rank, of_scores
-from mmfcli.lowrank.svd import GRAM_REACH, numerical_rank, right_singular, row_blocks, squared_rows
+from mmfcli.lowrank.svd import GRAM_REACH, numerical_rank, right_singular, row_blocks
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.validation import require_finite_sample, safe_exponent
-from mmfcli.runtime.arrays import Floats
+from mmfcli.runtime.arrays import Floats, squared_rows
 from mmfcli.runtime.progress import Progress
 
 # A sample is plainly of low rank if its singular values fall, by at least the third figure, to below the first

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Floats, strips
+from mmfcli.runtime.arrays import Floats, squared_rows, strips
 
 # Singular values below this share of the largest are lost in a Gram matrix's rounding.
 GRAM_REACH = 1e-5
@@ -52,11 +52,6 @@ class Triplets:
 def row_blocks(tall: Floats) -> list[Floats]:
     height = max(LEAST_ASPECT * tall.shape[1], BLOCK_ENTRIES // max(1, tall.shape[1]))
     return [tall[rows] for rows in strips(len(tall), height)]
-
-
-def squared_rows(x: Floats) -> Floats:
-    """Each row's squared norm. Of orthonormal columns, these are the leverage scores."""
-    return np.einsum("ij,ij->i", x, x)
 
 
 def right_singular(tall: Floats, needed: Callable[[Floats], int]) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Kernel matrices of points, computed where they are asked for."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from mmfcli.matrices.matrix import Matrix, Size
 from mmfcli.matrices.symmetry import tiles
 from mmfcli.matrices.validation import as_float64, require_finite, safe_exponent, scaled
 from mmfcli.options import KERNELS, integer, one_of
-from mmfcli.runtime.arrays import STRIP_ENTRIES, Array, Floats, Ints, strips
+from mmfcli.runtime.arrays import STRIP_ENTRIES, Array, Floats, Ints, as_dense, strips
 from mmfcli.runtime.threads import blas_threads, each, workers
 
 # The centre of the points is found among about this many of them.
@@ -69,6 +70,14 @@ class Kernel(Matrix):
     def block(self, rows: slice, columns: Ints | slice) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             return self.function.between(self.points[rows], self.points[columns])
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the points and the function, for a kernel that is too large to hash by its entries."""
+        coordinates = np.ascontiguousarray(as_dense(self.points.coordinates))
+        return hashlib.sha256(repr((self.function, coordinates.shape)).encode() + coordinates.tobytes()).hexdigest()[
+            :16
+        ]
 
     def rows(self, which: Ints) -> Floats:
         return self.columns(which).T

@@ -11,6 +11,7 @@ from mmfcli.lowrank.comparison import Comparison
 from mmfcli.lowrank.leverage import Coherence
 from mmfcli.matrices.conversion import MatrixLike, square
 from mmfcli.matrices.in_memory import InMemory
+from mmfcli.matrices.on_disk import DiskMatrix
 from mmfcli.plots.canvas import save
 from mmfcli.plots.clustering import draw_clustering
 from mmfcli.plots.factorization import draw_factorization
@@ -36,7 +37,12 @@ def plot(
         case Comparison():
             figure = draw_comparison(result)
         case Factorization() if not isinstance(matrix, Factorization):
-            figure = draw_factorization(result, None if matrix is None else _of_size(matrix, result.n))
+            is_formed = result.error_uncertainty is None and not (
+                isinstance(matrix, DiskMatrix) and matrix.is_too_large
+            )
+            figure = draw_factorization(
+                result, _of_size(matrix, result.n) if matrix is not None and is_formed else None
+            )
         case Clustering() if matrix is not None:
             subject = matrix if isinstance(matrix, Factorization) else _of_size(matrix, len(result.labels))
             figure = draw_clustering(result, subject)

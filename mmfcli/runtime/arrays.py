@@ -27,6 +27,11 @@ def as_dense(a: Any) -> NDArray[Any]:
     return a.toarray() if hasattr(a, "toarray") else np.asarray(a)
 
 
+def squared_rows(x: Floats) -> Floats:
+    """Each row's squared norm. Of orthonormal columns, these are the leverage scores."""
+    return np.einsum("ij,ij->i", x, x)
+
+
 def strips(n: int, height: int) -> list[slice]:
     """Runs of `height` rows, or of one at least, that cover n rows."""
     height = max(1, height)

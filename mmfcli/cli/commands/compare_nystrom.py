@@ -46,7 +46,8 @@ def compare_nystrom(session: Session, file: str, plot: str | None, reading: Read
 
     if plot:
         mmfcli.plot(comparison, path=session.writing(plot))
-    session.finish({"n": matrix.n, **asdict(comparison), "input": matrix.about}, _show)
+    notes = ["`mmf nystrom` writes a Nyström factor."] if comparison.winner == "nystrom" else []
+    session.finish({"n": matrix.n, **asdict(comparison), "notes": notes, "input": matrix.about}, _show)
 
 
 def _show(report: Report) -> list["RenderableType"]:
@@ -62,7 +63,7 @@ def _show(report: Report) -> list["RenderableType"]:
         f"{_figure(row['gamma'], row['estimated'] or row['ill_defined'])} at rank {row['rank']}"
         for row in report["coherence"]
     ]
-    notes = {"Input": describe_input(report["input"]), "Coherence γ": "; ".join(coherences)}
+    notes = {"Input": describe_input(report["input"]), "Coherence γ": "; ".join(coherences) or None}
     notes |= {f"No {method}": reason for method, reason in report["left_out"].items()}
     return [table, facts(notes), Text(report["verdict"])]
 
@@ -79,5 +80,7 @@ def _line(row: Report) -> list[object]:
     ]
 
 
-def _figure(value: float, is_estimate: bool) -> str:
+def _figure(value: float | None, is_estimate: bool) -> str:
+    if value is None:
+        return ""
     return f"~{value:.3g}" if is_estimate and value > 0 else f"{value:.3g}"

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     metavar="SWEEPS",
     help="Afterwards, improve the rotations' angles.",
 )
+@click.option("--sparse-core", is_flag=True, help="With --tol or --budget, drop the core's small entries too.")
 @options.seed_option
 @options.plot_option
 @options.read_options
@@ -55,7 +56,8 @@ def factorize(
 
     Q is a product of sparse rotations, and H is diagonal but for a small dense block, the core. Each level of
     rotations takes some rows out of the core. With no rule for stopping, the run heads for a core of ⌈√n⌉ rows,
-    but never past a relative error of 0.25.
+    but never past a relative error of 0.25. A kernel of many points is never formed, and its error is an
+    estimate.
 
     \b
     Examples:

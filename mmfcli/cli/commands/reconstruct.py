@@ -122,6 +122,8 @@ def _show(report: Report) -> list["RenderableType"]:
     lines = {"Stated error": f"{report.get('stated_error', report['relative_error']):.6g}"}
     if "measured_error" in report:
         how = "estimated from random vectors" if report["measured_by"] == "probes" else "exact"
+        if report["measured_by"] == "rows":
+            how = f"± {report['measured_uncertainty']:.2g}, estimated from sampled rows"
         lines["Measured error"] = f"{report['measured_error']:.6g} ({how})"
         lines["Against"] = describe_input(report["input"])
         if not report["same_matrix"]:

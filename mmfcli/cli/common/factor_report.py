@@ -29,6 +29,7 @@ WHAT_SERVES_A_GRAPH = (
     "and --objective smooth gives wavelets and a hierarchy."
 )
 WHAT_FACTORS_ADD = "What it adds is the basis, and a cheap inverse, square root and determinant."
+SEMIDEFINITE_WITHIN_ERROR = "The factors of a semidefinite matrix are then semidefinite only to within their error."
 # A diagonal entry whose error is this many times the relative error is one that the latter hides.
 HIDDEN_FACTOR = 10
 
@@ -37,6 +38,8 @@ def summary(factors: "Factorization", file_bytes: int) -> Report:
     reason, remedy = STOPS.get(factors.stopped_by, (factors.stopped_by, ""))
     return {
         **fields(factors, "n", "levels", "core_size", "relative_error", "absolute_error", "diagonal_error"),
+        "error_uncertainty": factors.error_uncertainty,
+        "sparse_core": bool(factors.options.get("sparse_core")),
         "rotations": len(factors.rotations),
         **{name: factors.options.get(name) for name in ("order", "method", "search", "objective", "taken_as")},
         "stopped_by": factors.stopped_by,
@@ -56,6 +59,8 @@ def notes_on(factors: "Factorization", file_bytes: int, input_bytes: int) -> lis
         notes.append(
             f"The factor file is larger than the input ({in_words(input_bytes)}), so it is no compression. {advice}"
         )
+    if factors.options.get("sparse_core"):
+        notes.append(f"Small entries of the core were dropped. {SEMIDEFINITE_WITHIN_ERROR}")
     found = factors.worst_on_diagonal
     if found and found.worst > max(1, HIDDEN_FACTOR * factors.relative_error):
         notes.append(
@@ -77,7 +82,8 @@ def show_summary(report: Report, first: Report, last: Report) -> list["Renderabl
         "Method": method,
         "Taken as": report["taken_as"],
         "Rows": f"{report['n']:,}, of which {report['core_size']:,} in the core",
-        "Relative error": f"{report['relative_error']:.4g} (the diagonal alone: {report['diagonal_error']:.4g})",
+        "Relative error": f"{_error_words(report)} (the diagonal alone: {report['diagonal_error']:.4g})",
+        "Core": "sparse, so semidefinite only to within the error" if report["sparse_core"] else None,
         "Diagonal": _diagonal_words(report.get("worst_on_diagonal")),
         "Stopped by": report["stop_reason"],
         "File size": in_words(report["file_bytes"]),
@@ -87,6 +93,12 @@ def show_summary(report: Report, first: Report, last: Report) -> list["Renderabl
     headings = ("Level", "Active rows", "Rotations", "Error so far")
     rows = (["…"] * len(headings) if level is None else list(level.values()) for level in abridged(report["per_level"]))
     return [grid(headings, rows), facts(first | overview | last)]
+
+
+def _error_words(report: Report) -> str:
+    if report["error_uncertainty"] is None:
+        return f"{report['relative_error']:.4g}"
+    return f"{report['relative_error']:.3g} ± {report['error_uncertainty']:.2g}, estimated from sampled rows"
 
 
 def _diagonal_words(found: Report | None) -> str | None:

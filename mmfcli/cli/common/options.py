@@ -18,6 +18,7 @@ Decorator = Callable[[Command], Command]
 
 FILE = click.Path(allow_dash=True, readable=False)
 POSITIVE: Any = click.IntRange(min=1)
+REAL: Any = click.FLOAT
 CLOSED_PIPE = 141
 
 
@@ -32,7 +33,7 @@ class Bandwidths(click.ParamType):
     name = "S,..."
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float | list[float]:
-        widths = [click.FLOAT.convert(word, param, ctx) for word in str(value).split(",")]
+        widths = [REAL.convert(word, param, ctx) for word in str(value).split(",")]
         return widths if len(widths) > 1 else widths[0]
 
 

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.progress import Progress
 
-    from mmfcli.matrices.in_memory import InMemory
     from mmfcli.matrices.matrix import Matrix
     from mmfcli.matrices.vectors import VectorsLike
     from mmfcli.runtime.arrays import Ids
@@ -87,13 +86,19 @@ class Session(logging.Handler):
         self.progress(f"Reading {os.path.basename(source.name)}")
         return source
 
-    def symmetric(self, source: Source, reading: ReadOptions) -> "InMemory":
-        """The matrix in a file, checked here so that the report can say if it was mended, and errors name the file."""
+    def symmetric(self, source: Source, reading: ReadOptions) -> "Matrix":
+        """The matrix in a file, checked here so that the report can say if it was mended, and errors name the file.
+
+        A kernel, or a file that is too large, is left as it is.
+        """
         from mmfcli.files.reading import matrix_in
         from mmfcli.matrices.conversion import symmetric
+        from mmfcli.matrices.on_disk import DiskMatrix
 
         with naming(source.name):
-            return symmetric(matrix_in(source, reading))
+            matrix = matrix_in(source, reading)
+            stays = matrix.is_symmetric or (isinstance(matrix, DiskMatrix) and matrix.is_too_large)
+            return matrix if stays else symmetric(matrix)
 
     def vectors(self, name: str, reading: ReadOptions, nodes: "Ids", prefix: str = "") -> "Matrix":
         from mmfcli.files.reading import vectors_in
