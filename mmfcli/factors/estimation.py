@@ -12,6 +12,8 @@ from mmfcli.runtime.threads import each
 # Rows are drawn this many at a time, and compared in batches of the second figure.
 ROUND = 64
 BATCH = 16
+# A batch has fewer rows if it would have more than this many entries.
+BATCH_ENTRIES = 2**23
 # Drawing stops when the uncertainty is this share of the error, or after this many rounds.
 CERTAIN_ENOUGH = 0.15
 MOST_ROUNDS = 8
@@ -37,6 +39,7 @@ def estimate_error(
     """Whole rows are compared. They are drawn unevenly, so that a few lone or duplicated points cannot hide."""
     sequence, chances = _chances(approximation, matrix.n)
     cumulative = np.cumsum(chances[sequence])
+    batches = strips(ROUND, min(BATCH, BATCH_ENTRIES // matrix.n))
     missed: Floats = np.empty(0)
     gained: Floats = np.empty(0)
 
@@ -55,7 +58,7 @@ def estimate_error(
         progress("Estimating the error", done / MOST_ROUNDS)
         evenly = (np.arange(ROUND) + rng.random(ROUND)) / ROUND * cumulative[-1]
         rows = sequence[np.searchsorted(cumulative[:-1], evenly)]
-        errors, excesses = zip(*each(compare, [rows[batch] for batch in strips(ROUND, BATCH)]), strict=True)
+        errors, excesses = zip(*each(compare, [rows[batch] for batch in batches]), strict=True)
         missed = np.concatenate([missed, *errors])
         gained = np.concatenate([gained, *excesses])
         squared_norm = max(own_squared_norm + gained.mean(), missed.mean() / 4, TINY)

@@ -1,6 +1,7 @@
 """The active rows of one node of the tree."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Block:
     def of_points(cls, cloud: Cloud, node: int) -> "Block":
         points = np.arange(cloud.tree.firsts[node], cloud.tree.lasts[node])
         return cls(
-            node, cloud.tree.rows[points].astype(Index), cloud.entries(points, points), points, np.eye(len(points))
+            node, cloud.tree.rows[points].astype(Index), cloud.entries(points, points), points, _identity(len(points))
         )
 
     @classmethod
@@ -51,6 +52,12 @@ class Block:
         if not len(self.skeleton) or not len(other.skeleton):
             return np.zeros((len(self.rows), len(other.rows)))
         return self.weights @ cloud.entries(self.skeleton, other.skeleton) @ other.weights.T
+
+
+@lru_cache(maxsize=2)
+def _identity(size: int) -> Floats:
+    """One for all the first blocks of a size."""
+    return np.eye(size)
 
 
 class Survey(NamedTuple):

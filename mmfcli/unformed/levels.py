@@ -21,6 +21,8 @@ from mmfcli.unformed.spectra import Plan, Spectra
 
 # The first level's blocks have at most this many points. Benchmark: points.
 FIRST_BLOCK = 64
+# Past this many points they have half as many, which halves the memory.
+MANY_POINTS = 300_000
 # Each level takes about this share of the time of the one before.
 LEVEL_TIME = 0.7
 # A core is permuted this many rows at a time, which stay in cache.
@@ -66,6 +68,7 @@ class Climb:
                 each_of_many(partial(_retire, surveys, plan, skeleton_price), range(len(surveys))), plan.discarded
             )
             self.account = self.account._replace(skeleton_price=max(skeleton_price, self.account.skeleton_price))
+            del surveys
             tell(1 - LEVEL_TIME**self.account.levels)
         return True
 
@@ -73,7 +76,8 @@ class Climb:
         cloud = self.cloud
         if self.blocks:
             return each_of_many(partial(_survey_halves, cloud, self.blocks), range(len(self.blocks) // 2))
-        count = 1 << ((cloud.n - 1) // FIRST_BLOCK).bit_length()
+        size = FIRST_BLOCK // 2 if cloud.n > MANY_POINTS else FIRST_BLOCK
+        count = 1 << ((cloud.n - 1) // size).bit_length()
         return each_of_many(lambda node: Survey.of(cloud, Block.of_points(cloud, node)), range(count, 2 * count))
 
     def _take(self, outcomes: list[Retirement], discarded: float) -> None:
