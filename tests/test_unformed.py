@@ -209,6 +209,7 @@ def test_the_tree_holds_every_point_and_misses_no_neighbour(rng, n):
 def test_a_skeleton_stands_for_its_rows(rng, allowance):
     z = rng.standard_normal((30, 12)) * 0.5 ** np.arange(12) @ rng.standard_normal((12, 80))
     weights = rng.standard_normal((7, 30))
-    pivots, few = interpolate(z @ z.T, weights, allowance)
+    pivots, few, missed = interpolate(z @ z.T, weights, allowance)
     assert len(pivots) <= 13
-    assert np.square(weights @ z - few @ z[pivots]).sum() <= allowance
+    assert np.square(weights @ z - few @ z[pivots]).sum() == pytest.approx(missed, abs=1e-10)
+    assert missed <= allowance

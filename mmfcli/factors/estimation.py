@@ -17,6 +17,8 @@ BATCH_ENTRIES = 2**23
 # Drawing stops when the uncertainty is this share of the error, or after this many rounds.
 CERTAIN_ENOUGH = 0.15
 MOST_ROUNDS = 8
+# One round may miss the worst rows and seem certain, so it is enough only if it compares this many entries.
+AMPLE_ENTRIES = 2 * 10**7
 # The uncertainty is this many standard errors.
 STANDARD_ERRORS = 2
 # The chances of this share of the draws go by how crowded a point's surroundings are, and as many by how lonely.
@@ -65,7 +67,7 @@ def estimate_error(
         error = np.sqrt(missed.mean() / squared_norm)
         spread = STANDARD_ERRORS * missed.std(ddof=1) / np.sqrt(len(missed))
         uncertainty = np.sqrt((missed.mean() + spread) / squared_norm) - error
-        if uncertainty <= CERTAIN_ENOUGH * error:
+        if uncertainty <= CERTAIN_ENOUGH * error and (done or ROUND * matrix.n > AMPLE_ENTRIES):
             break
     return Estimate(float(error), float(uncertainty), float(squared_norm))
 

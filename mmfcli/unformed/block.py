@@ -14,6 +14,10 @@ from mmfcli.unformed.cloud import Cloud
 
 # Rounding in a Gram matrix, as a share of its largest entry.
 ROUNDING = 1e-15
+# A skeleton has at most this many points for each row, and this many more. In many dimensions it would otherwise
+# keep every point, and take cubic time. Benchmark: points.
+POINTS_PER_ROW = 5
+SPARE_POINTS = 32
 
 
 @dataclass(frozen=True)
@@ -84,10 +88,11 @@ class Retirement(NamedTuple):
     rotations: Rotations
     retired: Ints
     diagonal: Floats  # of those rows
+    skeleton_error: float = 0.0  # squared
 
 
 def retire(survey: Survey, chosen: Flags, compact: bool, skeleton_price: float) -> Retirement:
-    """Retire the chosen directions, and shrink the skeleton for a squared error of at most `skeleton_price`."""
+    """Retire the chosen directions, and shrink the skeleton for a squared error of about `skeleton_price`."""
     block = survey.block
     directions = survey.directions[np.argsort(~chosen, kind="stable")]
     rotations, is_retired = _rotations_to(directions, int(np.count_nonzero(chosen)), compact)
@@ -96,9 +101,9 @@ def retire(survey: Survey, chosen: Flags, compact: bool, skeleton_price: float) 
     rotated = turn @ block.inner
     diagonal = np.einsum("ij,ij->i", rotated[retired], turn[retired])
     inner = rotated[kept] @ turn[kept].T
-    pivots, weights = interpolate(survey.outer_gram, turn[kept] @ block.weights, skeleton_price)
+    pivots, weights, missed = interpolate(survey.outer_gram, turn[kept] @ block.weights, skeleton_price)
     stays = Block(block.node, block.rows[kept], (inner + inner.T) / 2, block.skeleton[pivots], weights)
-    return Retirement(stays, _on_rows(rotations, block), block.rows[retired], np.maximum(diagonal, 0))
+    return Retirement(stays, _on_rows(rotations, block), block.rows[retired], np.maximum(diagonal, 0), missed)
 
 
 def aligned(survey: Survey) -> Retirement:
@@ -131,16 +136,19 @@ def _on_rows(rotations: Rotations, block: Block) -> Rotations:
     return rotations.renamed(block.rows) if len(rotations) else Rotations.none()
 
 
-def interpolate(gram: Floats, weights: Floats, allowance: float) -> tuple[Ints, Floats]:
-    """Few of the rows Z with this Gram matrix, and weights on them that give `weights @ Z` within a squared error."""
+def interpolate(gram: Floats, weights: Floats, allowance: float) -> tuple[Ints, Floats, float]:
+    """Few of the rows Z with this Gram matrix, weights on them that nearly give `weights @ Z`, and the squared error.
+
+    That is within the allowance, unless it would take too many rows.
+    """
     pivots, factor = pivoted_cholesky(gram)
     coefficients = factor @ weights.T
     remainders = np.append(np.cumsum(np.square(coefficients).sum(axis=1)[::-1])[::-1], 0)
-    count = int(np.count_nonzero(remainders > allowance))
+    count = min(int(np.count_nonzero(remainders > allowance)), POINTS_PER_ROW * len(weights) + SPARE_POINTS)
     pivots = pivots[:count]
     solved = coefficients[:count]
     back_substitute(np.ascontiguousarray(factor[:count, pivots]), solved)
-    return pivots, solved.T
+    return pivots, solved.T, float(remainders[count])
 
 
 @compiled

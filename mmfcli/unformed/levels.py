@@ -45,6 +45,7 @@ class Climb:
     blocks: list[Block] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     discards: list[float] = field(default_factory=list)
+    worst_skeleton_error: float = 0.0
 
     def __post_init__(self) -> None:
         self.diagonal = np.zeros(self.cloud.n)
@@ -85,6 +86,9 @@ class Climb:
         retired = np.concatenate([outcome.retired for outcome in outcomes])
         self.diagonal[retired] = np.concatenate([outcome.diagonal for outcome in outcomes])
         self.blocks = [outcome.block for outcome in outcomes]
+        skeleton_errors = [outcome.skeleton_error for outcome in outcomes]
+        self.worst_skeleton_error = max(self.worst_skeleton_error, *skeleton_errors)
+        discarded += 2 * sum(skeleton_errors)
         if len(retired) or len(rotations):
             self.steps.append(Step(rotations, retired))
             self.discards.append(discarded)
@@ -98,7 +102,8 @@ class Climb:
     def with_whole_core(self) -> Reduction:
         """Which is semidefinite."""
         smallest = self.account.skeleton_price
-        return self._with(made_semidefinite(formed(self.cloud, self.blocks, smallest), smallest, self.cloud.n))
+        core = formed(self.cloud, self.blocks, smallest)
+        return self._with(made_semidefinite(core, max(smallest, self.worst_skeleton_error), self.cloud.n))
 
     def with_sparse_core(self, allowance: float, most_bytes: float) -> Reduction:
         """Turn each block to its own directions, most of which are faint, and keep only the large entries."""
