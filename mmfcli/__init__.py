@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from mmfcli.matrices.conversion import as_matrix
     from mmfcli.matrices.description import describe
     from mmfcli.matrices.graphs import diffusion, laplacian
-    from mmfcli.matrices.kernel_matrix import Kernel
+    from mmfcli.matrices.kernels.kernel import Kernel
+    from mmfcli.matrices.kernels.scales import standardize
     from mmfcli.matrices.matrix import Matrix
-    from mmfcli.matrices.scales import standardize
     from mmfcli.plots.results import plot
     from mmfcli.solvers.multigrid import preconditioner
     from mmfcli.solvers.systems import solve
@@ -66,7 +66,7 @@ __all__ = [
 
 _HOMES = {
     "Factorization": "factors.factorization",
-    "Kernel": "matrices.kernel_matrix",
+    "Kernel": "matrices.kernels.kernel",
     "Matrix": "matrices.matrix",
     "apply": "factors.operations",
     "as_matrix": "matrices.conversion",
@@ -86,7 +86,7 @@ _HOMES = {
     "read": "files.reading",
     "reconstruct": "factors.export",
     "solve": "solvers.systems",
-    "standardize": "matrices.scales",
+    "standardize": "matrices.kernels.scales",
     "verify": "factors.verification",
     "write": "files.writing",
 }

@@ -179,7 +179,7 @@ def test_each_interface_is_advised_in_its_own_words(cli):
 
 
 @pytest.mark.parametrize(
-    ("name", "ours"), [("a.npz", "mmfcli.formats.npy.choose"), ("a.h5", "mmfcli.formats.hdf5.choose")]
+    ("name", "ours"), [("a.npz", "mmfcli.formats.npy.choose"), ("a.h5", "mmfcli.formats.hdf5.matrices.choose")]
 )
 def test_our_own_bug_is_not_blamed_on_the_file(tmp_path, monkeypatch, name, ours):
     mmfcli.write(tmp_path / name, np.eye(2))

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 import mmfcli
 from mmfcli import Kernel, MMFError, OptionError, factorize, gallery
-from mmfcli.engine import from_disk, from_points
+from mmfcli.engine.large import from_disk, from_points
 from mmfcli.factors import verification
 from mmfcli.lowrank import comparison
 from mmfcli.matrices.on_disk import DiskMatrix

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from mmfcli.engine.after_reduction import is_plain
-from mmfcli.engine.from_disk import factorize_file
 from mmfcli.engine.from_matrix import factorize_with
-from mmfcli.engine.from_points import OutOfReach, factorize_points, takes_points
+from mmfcli.engine.large.after_reduction import is_plain
+from mmfcli.engine.large.from_disk import factorize_file
+from mmfcli.engine.large.from_points import OutOfReach, factorize_points, takes_points
 from mmfcli.engine.sparse_core import with_sparse_core
 from mmfcli.factors.factorization import Factorization
 from mmfcli.matrices.conversion import MatrixLike, symmetric
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.on_disk import DiskMatrix
 from mmfcli.options import Options, budget_in_bytes
 from mmfcli.runtime import memory

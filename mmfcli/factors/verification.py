@@ -13,7 +13,7 @@ from mmfcli.factors.estimation import estimate_error
 from mmfcli.factors.factorization import COLUMNS, Factorization
 from mmfcli.matrices.conversion import MatrixLike, symmetric
 from mmfcli.matrices.in_memory import InMemory
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.on_disk import WORKING_BYTES, DiskMatrix
 from mmfcli.matrices.validation import require_square, scaled

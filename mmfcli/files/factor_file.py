@@ -16,7 +16,7 @@ from mmfcli.factors.factorization import Factorization
 from mmfcli.factors.merge_tree import MergeTree
 from mmfcli.files import atomic
 from mmfcli.files.factor_checks import ABOUT, NAMES, check_about, check_arrays, expect
-from mmfcli.formats.hdf5_objects import FACTOR_FORMAT, holds_factors, items_in, root_of
+from mmfcli.formats.hdf5.objects import FACTOR_FORMAT, holds_factors, items_in, root_of
 from mmfcli.formats.source import Source, decoding, opened
 from mmfcli.matrices.validation import finite_result
 from mmfcli.rotations.reflectors import Rotations

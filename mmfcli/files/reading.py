@@ -13,9 +13,9 @@ from mmfcli.matrices.bipartite import bipartite
 from mmfcli.matrices.conversion import loaded, symmetric
 from mmfcli.matrices.graphs import graph_operator
 from mmfcli.matrices.in_memory import in_memory
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
+from mmfcli.matrices.kernels.scales import standardize, swamping_column
 from mmfcli.matrices.matrix import Matrix
-from mmfcli.matrices.scales import standardize, swamping_column
 from mmfcli.matrices.vectors import VectorsLike
 from mmfcli.options import GRAPH_OPERATORS, KERNELS
 from mmfcli.runtime.arrays import Ids
@@ -161,7 +161,7 @@ def _by_format(source: Source, options: ReadOptions) -> Matrix:
 
             return read_npz(source, options.dataset)
         case "hdf5":
-            from mmfcli.formats.hdf5 import read_hdf5
+            from mmfcli.formats.hdf5.matrices import read_hdf5
 
             return read_hdf5(source, options.dataset)
         case "mat":

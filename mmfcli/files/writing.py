@@ -99,7 +99,7 @@ def _require_space(name: str, kind: str, matrix: Matrix) -> None:
 def _write_sparse(stream: IO[bytes], kind: str, matrix: SparseMatrix) -> None:
     finite_result(matrix.array.data)
     if kind == "h5":
-        from mmfcli.formats.hdf5 import write_sparse_hdf5
+        from mmfcli.formats.hdf5.matrices import write_sparse_hdf5
 
         write_sparse_hdf5(stream, matrix.array, _stored_ids(matrix))
     elif kind == "npz":
@@ -115,7 +115,7 @@ def _write_sparse(stream: IO[bytes], kind: str, matrix: SparseMatrix) -> None:
 def _write_dense(stream: IO[bytes], kind: str, matrix: Matrix, progress: Progress) -> None:
     shape = matrix.shape[:1] if matrix.is_vector else matrix.shape
     if kind == "h5":
-        from mmfcli.formats.hdf5 import write_dense_hdf5
+        from mmfcli.formats.hdf5.matrices import write_dense_hdf5
 
         write_dense_hdf5(stream, shape, _strips(matrix, progress), _stored_ids(matrix))
     elif kind == "npz":
@@ -132,7 +132,7 @@ def _write_dense(stream: IO[bytes], kind: str, matrix: Matrix, progress: Progres
         transposed = matrix if matrix.is_symmetric else DenseMatrix(matrix.toarray().T)
         write_array(stream, matrix.shape, _strips(transposed, progress), matrix.nodes)
     else:
-        from mmfcli.tables.writing import write_table
+        from mmfcli.formats.table_writer import write_table
 
         separator = "," if kind == "csv" else "\t"
         write_table(stream, matrix.shape[1], _strips(matrix, progress), matrix.nodes, matrix.column_ids, separator)
@@ -162,7 +162,7 @@ def _ids_for_npz(matrix: Matrix) -> dict[str, Ids]:
 
 def write_by_node(name: str, nodes: Ids, columns: Mapping[str, NDArray[Any]]) -> None:
     """A table with a header and each node's id in the first column; tab-separated unless it is a .csv."""
-    from mmfcli.tables.writing import as_cells, write_rows
+    from mmfcli.formats.table_writer import as_cells, write_rows
 
     rows = zip(as_cells(nodes), *(finite_result(column).tolist() for column in columns.values()), strict=True)
     with atomic.written(name, seekable=False) as stream:
@@ -171,7 +171,7 @@ def write_by_node(name: str, nodes: Ids, columns: Mapping[str, NDArray[Any]]) ->
 
 def write_ids(name: str, nodes: Ids) -> None:
     """One a line."""
-    from mmfcli.tables.writing import as_cells, write_rows
+    from mmfcli.formats.table_writer import as_cells, write_rows
 
     with atomic.written(name, seekable=False) as stream:
         write_rows(stream, zip(as_cells(nodes), strict=True))

@@ -11,7 +11,7 @@ from mmfcli.lowrank.leverage import Coherence, Rank
 from mmfcli.lowrank.pivoted_cholesky import pivoted
 from mmfcli.lowrank.sampled_coherence import sampled
 from mmfcli.matrices.conversion import MatrixLike, as_matrix, ready_for_passes
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.options import integer
 from mmfcli.runtime.progress import Progress, silent

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfcli.engine.factorize import FORMED_BYTES
-from mmfcli.engine.from_points import takes_points
+from mmfcli.engine.large.from_points import takes_points
 from mmfcli.errors import MMFError, OptionError, option
 from mmfcli.lowrank.contenders import Contenders, Result
 from mmfcli.lowrank.leverage import chosen_rank, of_scores
@@ -16,7 +16,7 @@ from mmfcli.lowrank.sampled_contenders import SampledContenders
 from mmfcli.lowrank.svd import numerical_rank
 from mmfcli.matrices.conversion import MatrixLike, symmetric
 from mmfcli.matrices.in_memory import InMemory
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.options import Options, integer
 from mmfcli.runtime import memory

@@ -8,7 +8,7 @@ from mmfcli.errors import MMFError, OptionError, option
 from mmfcli.lowrank.pivoted_cholesky import cholesky_factor
 from mmfcli.lowrank.svd import numerical_rank, orthonormal, right_singular
 from mmfcli.matrices.conversion import MatrixLike, as_matrix
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.validation import require_finite_sample, require_square
 from mmfcli.options import SAMPLINGS, integer, one_of

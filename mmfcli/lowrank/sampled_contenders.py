@@ -12,7 +12,7 @@ from mmfcli.factors.estimation import estimate_error
 from mmfcli.lowrank import nystrom
 from mmfcli.lowrank.contenders import Result, Trial, summarized, timed
 from mmfcli.lowrank.nystrom import LowRank
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.runtime.progress import silent
 
 

@@ -12,7 +12,7 @@ from scipy.linalg import norm
 from mmfcli.matrices.conversion import MatrixLike, as_matrix, loaded
 from mmfcli.matrices.graphs import components_of
 from mmfcli.matrices.in_memory import InMemory, SparseMatrix
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.symmetry import Gap, widest_gap
 from mmfcli.runtime.progress import Progress, silent

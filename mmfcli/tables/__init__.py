@@ -1,1 +1,1 @@
-"""Text in columns: one reader for points, edges, vectors and labels, and one writer."""
+"""Text in columns: one reader for points, edges, vectors and labels."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from mmfcli.errors import MMFError, option
 from mmfcli.formats.read_options import ReadOptions
 from mmfcli.formats.selection import listing
+from mmfcli.formats.table_writer import as_cells
 from mmfcli.runtime.arrays import Ids
 from mmfcli.tables import names
 from mmfcli.tables.column import MISSING, Column
@@ -13,7 +14,6 @@ from mmfcli.tables.header import FirstRow
 from mmfcli.tables.names import is_called
 from mmfcli.tables.points import columns_called, only_numbers_rows
 from mmfcli.tables.table import Table
-from mmfcli.tables.writing import as_cells
 
 Label = str | None
 

@@ -4,7 +4,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from mmfcli.matrices.kernel_functions import FEW_DIMENSIONS, Points, Radial
+from mmfcli.matrices.kernels.functions import FEW_DIMENSIONS, Points, Radial
 from mmfcli.runtime.arrays import TINY, Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, inline
 from mmfcli.unformed.point_tree import FINEST, PointTree, squared_distance, tree_of

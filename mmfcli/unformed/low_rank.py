@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from mmfcli.active.interface import Step
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats, Index, squared_rows

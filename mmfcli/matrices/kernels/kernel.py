@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from mmfcli.errors import OptionError, option
 from mmfcli.matrices.conversion import MatrixLike, as_matrix
-from mmfcli.matrices.kernel_functions import RADIAL, KernelFunction, Linear, Points, Polynomial, median_distance
+from mmfcli.matrices.kernels.functions import RADIAL, KernelFunction, Linear, Points, Polynomial, median_distance
 from mmfcli.matrices.matrix import Matrix, Size
 from mmfcli.matrices.symmetry import tiles
 from mmfcli.matrices.validation import as_float64, require_finite, safe_exponent, scaled

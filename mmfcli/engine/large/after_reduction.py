@@ -12,7 +12,7 @@ from mmfcli.errors import OptionError, option
 from mmfcli.factors import packing
 from mmfcli.factors.factorization import Factorization
 from mmfcli.matrices.conversion import symmetric
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.on_disk import DiskMatrix
 from mmfcli.options import DEFAULT_TOL, Options
 from mmfcli.rotations.reflectors import Rotations

@@ -4,8 +4,8 @@ import numpy as np
 
 from mmfcli.errors import MMFError
 from mmfcli.formats.datasets import Dataset, matrix_or_column, with_ids
-from mmfcli.formats.hdf5_names import Items, ids_in
-from mmfcli.formats.hdf5_objects import Item
+from mmfcli.formats.hdf5.names import Items, ids_in
+from mmfcli.formats.hdf5.objects import Item
 from mmfcli.formats.source import decoding
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.runtime import memory

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from mmfcli.errors import MMFError, either, naming
 from mmfcli.formats.datasets import OUR_NAMES, Dataset, choose, with_ids
 from mmfcli.formats.flat_array import flat_reader
-from mmfcli.formats.hdf5_frames import frame_dataset, is_pandas
-from mmfcli.formats.hdf5_names import ids_for
-from mmfcli.formats.hdf5_objects import Item, has_external_links, holds_factors, items_in, root_of
+from mmfcli.formats.hdf5.frames import frame_dataset, is_pandas
+from mmfcli.formats.hdf5.names import ids_for
+from mmfcli.formats.hdf5.objects import Item, has_external_links, holds_factors, items_in, root_of
 from mmfcli.formats.source import Source, decoding
 from mmfcli.matrices.in_memory import in_memory
 from mmfcli.matrices.matrix import Matrix

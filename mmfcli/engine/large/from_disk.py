@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmfcli.engine.after_reduction import assembled, bytes_to_spend, continued, tol_and_core
 from mmfcli.engine.budget import LEVELS_TO_COME
+from mmfcli.engine.large.after_reduction import assembled, bytes_to_spend, continued, tol_and_core
 from mmfcli.errors import MMFError, OptionError, option
 from mmfcli.factors import packing
 from mmfcli.factors.factorization import Factorization

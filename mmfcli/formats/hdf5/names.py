@@ -3,7 +3,7 @@
 from posixpath import join
 
 from mmfcli.formats.datasets import ids_of_array
-from mmfcli.formats.hdf5_objects import Item
+from mmfcli.formats.hdf5.objects import Item
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Ids
 

@@ -5,13 +5,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from mmfcli.engine.after_reduction import assembled, bytes_to_spend, continued, is_plain, tol_and_core
+from mmfcli.engine.large.after_reduction import assembled, bytes_to_spend, continued, is_plain, tol_and_core
 from mmfcli.errors import MMFError, option
 from mmfcli.factors import packing
 from mmfcli.factors.estimation import estimate_error
 from mmfcli.factors.factorization import Factorization
-from mmfcli.matrices.kernel_functions import Radial
-from mmfcli.matrices.kernel_matrix import Kernel
+from mmfcli.matrices.kernels.functions import Radial
+from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.options import Options
 from mmfcli.runtime import memory
 from mmfcli.runtime.progress import Progress

@@ -1,0 +1,1 @@
+"""HDF5, and the ways in which programs keep matrices in it."""

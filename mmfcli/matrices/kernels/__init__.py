@@ -1,0 +1,1 @@
+"""Kernel matrices, and the points that they are made of."""
