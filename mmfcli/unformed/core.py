@@ -177,13 +177,13 @@ def made_semidefinite(core: Array, squared_error: float, points: int) -> Array:
     n = core.shape[0]
     diagonal = core.diagonal().copy()
     rounding = n * np.finfo(float).eps * diagonal.max(initial=1)
-    if n <= SMALL_CORE and not lapack.dpotrf(as_dense(core) + rounding * np.eye(n), clean=0)[1]:
+    if n <= SMALL_CORE and _is_definite(as_dense(core) + rounding * np.eye(n)):
         return core
     shift = FIRST_SHIFT * squared_error**0.5 + rounding
     if isinstance(core, np.ndarray):
         while True:
             np.fill_diagonal(core, diagonal + shift)
-            if not lapack.dpotrf(core.T, lower=1, clean=0)[1]:
+            if _is_definite(core):
                 return core
             shift *= SHIFT_GROWTH
     band = _band_of(core, max(LEAST_CHECK, CHECK_PER_POINT * points))
@@ -195,6 +195,15 @@ def made_semidefinite(core: Array, squared_error: float, points: int) -> Array:
             band[0] += (SHIFT_GROWTH - 1) * shift
             shift *= SHIFT_GROWTH
     return sp.csr_array(core + shift * sp.eye_array(n))
+
+
+def _is_definite(a: Floats) -> bool:
+    """By NumPy, since SciPy's Cholesky holds the interpreter, and Ctrl-C would have to wait."""
+    try:
+        np.linalg.cholesky(a.T)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _band_of(core: sp.csr_array, most_work: float) -> Floats | None:

@@ -14,6 +14,7 @@ from mmfcli.matrices.matrix import Matrix, Size
 from mmfcli.matrices.symmetry import tiles
 from mmfcli.matrices.validation import as_float64, require_finite, safe_exponent, scaled
 from mmfcli.options import KERNELS, integer, one_of
+from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import STRIP_ENTRIES, Array, Floats, Ints, as_dense, strips
 from mmfcli.runtime.threads import blas_threads, each, workers
 
@@ -85,6 +86,10 @@ class Kernel(Matrix):
     def diagonal(self) -> Floats:
         with np.errstate(over="ignore"):
             return self.function.diagonal(self.points)
+
+    def require_memory(self) -> None:
+        advice = "factorizing forms no radial kernel of dense points, unless an option asks for particular rotations"
+        memory.require(8 * self.n**2, f"the dense kernel of {self.n:,} points", advice)
 
     def toarray(self) -> Floats:
         """All of the matrix, exactly symmetric."""
