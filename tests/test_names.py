@@ -94,3 +94,8 @@ def test_a_pandas_frame_in_hdf5_keeps_all_its_columns():
     found = mmfcli.read("frame.h5")
     assert (found.matrix.tolist(), found.nodes.tolist()) == ([[0.5, 7, 1.5], [2.5, 8, 3.5]], ["p", "q"])
     assert mmfcli.read("frame.h5", use="y,n").matrix.tolist() == [[1.5, 7], [3.5, 8]]
+
+
+def test_ids_match_however_unicode_spells_them():
+    x = mmfcli.solve(FRAME, dict.fromkeys(["Zoe\u0308", "NA\xa0x", "007", "a, b", "#5", 'say "hi"'], 1.0)).x
+    np.testing.assert_allclose(FRAME @ x, 1)

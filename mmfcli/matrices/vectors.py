@@ -1,5 +1,6 @@
 """Values for a matrix's rows, given in the rows' sequence or by their ids."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import prod
@@ -81,6 +82,11 @@ def values_and_ids(x: VectorsLike, nodes: Ids | None) -> tuple[NDArray[Any], Ids
     return as_dense(x), None
 
 
+def plainly_spelled(name: str) -> str:
+    """Unicode has two spellings of é, and of a space. Ids that differ only so are one."""
+    return unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
 def rows_of(ids: Ids, nodes: Ids | None, n: int) -> Ints:
     """The row of each id, which must be a distinct one of the matrix's. Ids are compared as text."""
     own = ids_or_numbers(nodes, n)
@@ -89,8 +95,10 @@ def rows_of(ids: Ids, nodes: Ids | None, n: int) -> Ints:
     names = [str(node) for node in own.tolist()]
     # A spreadsheet's guard against formulas, which our own tables have too, is no part of an id.
     rows = {f"'{name}": row for row, name in enumerate(names) if name[:1] in "=+-@"}
+    rows |= {plainly_spelled(name): row for row, name in enumerate(names) if not name.isascii()}
     rows |= {name: row for row, name in enumerate(names)}
-    found = np.array([rows.get(str(name), -1) for name in ids.tolist()], np.int64)
+    given = map(str, ids.tolist())
+    found = np.array([rows[name] if name in rows else rows.get(plainly_spelled(name), -1) for name in given], np.int64)
     if (found < 0).any():
         counting = "; rows without ids count from 0" if nodes is None else ""
         raise MMFError(f"the matrix has no node {str(ids[np.argmax(found < 0)])!r}{counting}")

@@ -1,11 +1,11 @@
 """The nodes that the ends of edges name, in order: integers by value, then text."""
 
-import unicodedata
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mmfcli.errors import MMFError, option
+from mmfcli.matrices.vectors import plainly_spelled
 from mmfcli.runtime.arrays import Ids, Ints
 from mmfcli.runtime.threads import each
 from mmfcli.tables.column import Column, NumberColumn
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 INTEGER = r"^[+-]?[0-9]{1,100}$"
 MISSING_ID = r"^(NA|nan|NaN|NULL|<NA>|#N/A)$"
-NO_BREAK_SPACE = "\u00a0"
 # Integer ids are looked up in a table, unless that would have over this many places for each end.
 SPREAD = 8
 # So few words among numbers, and no more than this share of the ids, are strays such as `total` or `NA`.
@@ -101,7 +100,7 @@ def _one_spelling(names: "TextColumn") -> tuple[Ids, Ints]:
     nodes = np.array(names.texts(), object)
     same_as = np.arange(len(nodes), dtype=np.int32)
     foreign = np.flatnonzero(~names.is_ascii())[::-1].tolist()
-    plain = [unicodedata.normalize("NFC", nodes[place]).replace(NO_BREAK_SPACE, " ").strip() for place in foreign]
+    plain = [plainly_spelled(nodes[place]) for place in foreign]
     spellings = {name: place for place, name in enumerate(nodes.tolist())} if any(map(str.isascii, plain)) else {}
     spellings = {name: place for name, place in spellings.items() if name.isascii()}
     for place, name in zip(foreign, plain, strict=True):

@@ -7,6 +7,7 @@ from mmfcli.errors import MMFError, option
 from mmfcli.formats.read_options import ReadOptions
 from mmfcli.formats.selection import listing
 from mmfcli.formats.table_writer import as_cells
+from mmfcli.matrices.vectors import plainly_spelled
 from mmfcli.runtime.arrays import Ids
 from mmfcli.tables import names
 from mmfcli.tables.column import MISSING, Column
@@ -25,7 +26,7 @@ class Labels(NamedTuple):
 
 def labels_of(read: Callable[[bool | None], Table], options: ReadOptions, nodes: Ids) -> Labels:
     """`read` gives the table with or without a header. Here the nodes tell best whether it has one."""
-    known = {str(name) for name in [*as_cells(nodes), *nodes.tolist()]}
+    known = {plainly_spelled(str(name)) for name in [*as_cells(nodes), *nodes.tolist()]}
     table = read(options.header)
     stated = columns_called(table, options.id, "id")
     used = columns_called(table, options.use, "use")
@@ -37,7 +38,7 @@ def labels_of(read: Callable[[bool | None], Table], options: ReadOptions, nodes:
         has_header = table.first_row is FirstRow.KNOWN_WORDS or len(table) + table.has_header == len(nodes) + 1
     else:
         first = str(ids.name if table.has_header else ids.ids()[0])
-        has_header = first not in known and (table.has_header or not first.isdigit())
+        has_header = plainly_spelled(first) not in known and (table.has_header or not first.isdigit())
     if options.header is None and has_header != table.has_header:
         return labels_of(lambda _: read(has_header), options.with_header(has_header), nodes)
 
@@ -61,7 +62,7 @@ def _node_column(columns: list[Column], known: set[str]) -> Column | None:
         column
         for column in columns
         if (column.is_distinct or column.number == 1)
-        and 2 * sum(str(cell) in known for cell in column.ids().tolist()) >= len(column)
+        and 2 * sum(plainly_spelled(str(cell)) in known for cell in column.ids().tolist()) >= len(column)
     ]
     named = [column for column in found if is_called(names.ID, column.name)]
     found = named or [column for column in found if not is_called(names.UNNAMED, column.name)] or found
