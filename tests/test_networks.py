@@ -238,3 +238,8 @@ def test_graph_files_that_networkx_alone_would_not_read(read, content, nodes):
 def test_other_formats_are_refused_by_name(read, content, name):
     with pytest.raises(MMFError, match=name):
         read(content)
+
+
+def test_tuples_are_not_cut_at_their_commas(read):
+    with pytest.raises(MMFError, match="part of an id"):
+        read("\n".join(nx.generate_edgelist(nx.grid_2d_graph(3, 3))), unweighted=True)

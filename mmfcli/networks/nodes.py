@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from mmfcli.tables.cells import TextColumn
 
 INTEGER = r"^[+-]?[0-9]{1,100}$"
+# What is left of an id such as NetworkX's `(0, 1)` when its comma is taken for a separator.
+OPEN_BRACKET = r"^\([^)]*$"
 MISSING_ID = r"^(NA|nan|NaN|NULL|<NA>|#N/A)$"
 # Integer ids are looked up in a table, unless that would have over this many places for each end.
 SPREAD = 8
@@ -45,6 +47,9 @@ def nodes_of(columns: list[Column], certain: bool) -> tuple[Ids, Ints]:
         raise MMFError("an id runs over several lines; a quote may be left open")
     if not certain and (is_missing := names.matches(MISSING_ID)).any():
         raise _not_ids(f"{names.texts()[int(is_missing.argmax())]!r} may stand for a missing id")
+    if not certain and names.holds("(") and (is_cut := names.matches(OPEN_BRACKET)).any():
+        cut = names.texts()[int(is_cut.argmax())]
+        raise _not_ids(f"{cut[:40]!r} seems to be part of an id", "put ids that hold a separator in double quotes")
     has_numbers = names.matches(r"^[-+.\d]").any()
     if has_numbers and not certain:
         _require_ids(names)
