@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mmfcli.active.interface import keep_largest
 from mmfcli.active.sparse import SparseActive
-from mmfcli.coarsening.matching import WEAKEST_ENTRY, Coarsening, Merges, Ties
+from mmfcli.coarsening.matching import WEAKEST_ENTRY, Coarsening, Merges, Ties, clear_ties
 from mmfcli.factors.merge_tree import MergeTree
 from mmfcli.matrices.graphs import rescaled, root_of_degrees
 from mmfcli.runtime.arrays import Floats, Index, Ints
@@ -136,9 +136,7 @@ def smoothest_ties(first: int, last: int, rows: SparseRows, clusters: Clusters, 
     final = len(indices) - 1
     second_cache_line = probes[:, PROBES // 2 :]
     for i in range(first, last):
-        for place in range(partners.shape[1]):
-            partners[i, place] = i
-            strengths[i, place] = 0.0
+        clear_ties(partners, strengths, i)
         weakest = 0.0
         for p in range(begin[i], end[i]):
             ahead = indices[min(p + ENTRIES_AHEAD, final)]

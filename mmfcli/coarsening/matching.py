@@ -8,8 +8,8 @@ import numpy as np
 from mmfcli.active.interface import Step
 from mmfcli.active.sparse import SparseActive
 from mmfcli.rotations.reflectors import Rotations
-from mmfcli.runtime.arrays import Floats, Index, Ints
-from mmfcli.runtime.jit import compiled
+from mmfcli.runtime.arrays import Floats, Index, Int, Ints
+from mmfcli.runtime.jit import compiled, inline
 from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split_evenly
 from mmfcli.search.greedy_matching import NO_OFFER, accept, offer
@@ -31,6 +31,13 @@ class Ties(NamedTuple):
 
     partners: Ints
     strengths: Floats
+
+
+@inline
+def clear_ties(partners: Ints, strengths: Floats, i: Int) -> None:
+    for place in range(partners.shape[1]):
+        partners[i, place] = i
+        strengths[i, place] = 0.0
 
 
 class Merges(NamedTuple):

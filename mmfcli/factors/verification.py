@@ -75,7 +75,7 @@ def verify(
         missed, method = _squared_error(factors, matrix, progress or silent)
     error = sqrt(missed / (matrix.squared_norm or 1.0))
     is_same = _agree(matrix.fingerprint, factors.fingerprint)
-    is_same = is_same or (unformed is not None and _fingerprint(unformed) == factors.fingerprint)
+    is_same = is_same or (unformed is not None and unformed.fingerprint == factors.fingerprint)
     return Verification(factors.relative_error, error, method, is_same)
 
 
@@ -94,10 +94,6 @@ def _by_rows(factors: Factorization, given: Kernel | DiskMatrix, progress: Progr
         found = estimate_error(factors, factors.squared_norm_of_h, matrix, rng, progress)
     is_same = matrix.fingerprint == factors.fingerprint
     return Verification(factors.relative_error, found.relative_error, "rows", is_same, found.uncertainty)
-
-
-def _fingerprint(matrix: Kernel | DiskMatrix) -> str:
-    return (matrix.as_stored if isinstance(matrix, DiskMatrix) else matrix).fingerprint
 
 
 def _agree(first: str, second: str) -> bool:

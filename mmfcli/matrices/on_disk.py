@@ -57,7 +57,8 @@ class DiskMatrix(Matrix):
     @property
     def fingerprint(self) -> str:
         """A hash of some rows, for a matrix that is too large to hash whole."""
-        return hashlib.sha256(self.rows(np.arange(0, self.n, 1 + self.n // HASHED_ROWS)).tobytes()).hexdigest()[:16]
+        rows = self.as_stored.rows(np.arange(0, self.n, 1 + self.n // HASHED_ROWS))
+        return hashlib.sha256(rows.tobytes()).hexdigest()[:16]
 
     def toarray(self) -> NDArray[Any]:
         if self._transposed:  # the file is read from start to end all the same

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from mmfcli.active.interface import keep_largest
 from mmfcli.active.sparse import SparseActive
-from mmfcli.coarsening.matching import WEAKEST_ENTRY, Coarsening, Ties
+from mmfcli.coarsening.matching import WEAKEST_ENTRY, Coarsening, Ties, clear_ties
 from mmfcli.runtime.arrays import TINY, Floats, Ints, compacted
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.sparse_rows import SparseRows, sparse_product
@@ -131,9 +131,7 @@ def most_correlated(first: int, last: int, rows: SparseRows, diagonal: Floats, t
     begin, end, indices, data = rows
     partners, strengths = ties
     for i in range(first, last):
-        for place in range(partners.shape[1]):
-            partners[i, place] = i
-            strengths[i, place] = 0.0
+        clear_ties(partners, strengths, i)
         weakest = 0.0
         for p in range(begin[i], end[i]):
             j = indices[p]

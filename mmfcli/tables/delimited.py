@@ -1,7 +1,6 @@
 """Reading a table that has names, text or anything else but plain numbers."""
 
 import re
-from itertools import islice
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from mmfcli.tables.cells import Split, TextColumn, split, split_at_once, widths_
 from mmfcli.tables.column import Column
 from mmfcli.tables.layout import Layout, layout_of
 from mmfcli.tables.table import Table
-from mmfcli.tables.text import ATTRIBUTES, MARK, Start, head_from, rows_in, text_from, without_padding
+from mmfcli.tables.text import ATTRIBUTES, MARK, Start, head_from, lines_before, text_from, without_padding
 
 MARKED_LINE = re.compile(rb"\n(%b[^\n]*)" % MARK)
 SURE_COMMENT = re.compile(rb"[ \t]*[#%]([\s#%=-]|$)")
@@ -28,8 +27,7 @@ def read_delimited(source: Source, start: Start, header: bool | None, keeps_spel
 
     def line_of(row: int) -> int:
         body, _ = _body(text_from(source, start), layout, first_line)
-        *_, found = islice(rows_in(body), row + 1)
-        return first_line + body.count(b"\n", 0, found.start) - 1
+        return first_line + lines_before(body, row) - 1
 
     uneven = None
     comments = 0

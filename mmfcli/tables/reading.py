@@ -1,7 +1,6 @@
 """The one way in for tables: points, edges, vectors and labels all start here."""
 
 import re
-from itertools import islice
 
 from mmfcli.formats.number_parser import NUMBER, BadLine, read_numbers, rest_of_line
 from mmfcli.formats.read_options import ReadOptions
@@ -11,7 +10,7 @@ from mmfcli.tables.column import Column, NumberColumn, is_numeral, is_word
 from mmfcli.tables.header import FirstRow, Head, first_row_of
 from mmfcli.tables.names import is_called
 from mmfcli.tables.table import Table
-from mmfcli.tables.text import Start, rows_in, text_from
+from mmfcli.tables.text import Start, lines_before, text_from
 
 INTEGER = re.compile(r"[+-]?[0-9]+")
 # Whether a first row of numbers is a header is told from this many more.
@@ -74,9 +73,7 @@ def _plain_numbers(source: Source, start: Start, options: ReadOptions, keeps_spe
         return None
 
     def line_of(row: int) -> int:
-        text = text_from(source, start)
-        *_, found = islice(rows_in(text), row + 1)
-        return start.number + text.count(b"\n", 0, found.start)
+        return start.number + lines_before(text_from(source, start), row)
 
     values = [*numbers.integers, *numbers.reals.T]
     columns: list[Column] = [NumberColumn(number, None, column) for number, column in enumerate(values, 1)]

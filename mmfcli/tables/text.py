@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from mmfcli.errors import MMFError
@@ -107,6 +108,12 @@ def _weight_among(attributes: re.Match[bytes]) -> bytes:
 def rows_in(text: bytes) -> Iterator[Row]:
     """Those that are not blank."""
     return (Row(found[0], *found.span()) for found in ROW.finditer(text) if not found[0].isspace())
+
+
+def lines_before(text: bytes, row: int) -> int:
+    """How many lines come before this one of `rows_in`."""
+    *_, found = islice(rows_in(text), row + 1)
+    return text.count(b"\n", 0, found.start)
 
 
 def with_single_spaces(text: bytes) -> bytes:
