@@ -9,10 +9,12 @@ from mmfcli import Kernel, MMFError, OptionError, factorize, gallery
 from mmfcli.engine.large import from_disk, from_points
 from mmfcli.factors import verification
 from mmfcli.lowrank import comparison
+from mmfcli.matrices.kernels.point_tree import near_nodes, tree_of
 from mmfcli.matrices.on_disk import DiskMatrix
 from mmfcli.runtime import memory
-from mmfcli.unformed.block import interpolate
-from mmfcli.unformed.point_tree import near_nodes, tree_of
+from mmfcli.unformed.blocks import levels
+from mmfcli.unformed.blocks.definite import made_semidefinite
+from mmfcli.unformed.blocks.skeletons import interpolate
 from tests.support import assert_is_mmf, dense, kernel, random_symmetric
 
 N = 1500
@@ -119,6 +121,29 @@ def test_a_tolerance_below_the_reach_of_points_forms_the_kernel(rng):
     assert (factors.error_uncertainty, factors.relative_error <= 1e-10) == (None, True)
 
 
+@pytest.mark.parametrize("cloud", ["square", "heavy tails", "duplicates"])
+@pytest.mark.parametrize("largest_skeleton", [20, 256])
+def test_the_entries_of_a_sparse_core_are_those_of_the_rotated_kernel(rng, monkeypatch, cloud, largest_skeleton):
+    monkeypatch.setattr(levels, "LARGEST_SKELETON", largest_skeleton)
+    k = Kernel(CLOUDS[cloud](rng), "exponential", 0.2)
+    factors = factorize(k, tol=1e-4, sparse_core=True)
+    basis = factors.basis()[factors.core_rows]
+    exact = basis @ (basis @ k.toarray()).T
+    core = dense(factors.core)
+    assert abs(core - exact)[core != 0].max() <= 0.2 * factors.absolute_error
+    assert np.linalg.norm(core - exact) <= 1.3 * factors.absolute_error
+
+
+@pytest.mark.parametrize("least", [-0.3, -0.01, 0.2])
+def test_a_banded_core_is_raised_until_it_is_definite(rng, least):
+    band = sp.diags_array(list(rng.standard_normal((4, 1200))), offsets=[0, 1, 7, 40], shape=(1200, 1200)).tocsr()
+    sequence = rng.permutation(1200)
+    core = (band + band.T)[sequence][:, sequence]
+    core += (least - np.linalg.eigvalsh(core.toarray())[0]) * sp.eye_array(1200)
+    raised = np.linalg.eigvalsh(made_semidefinite(core, 1e-8, 1200).toarray())[0]
+    assert 0 <= raised <= max(least, -2 * least) + 1e-3
+
+
 def test_a_sparse_core_is_smaller_or_better_on_a_rough_kernel(rng, tmp_path):
     k = Kernel(rng.random((4000, 2)), "exponential", 0.3)
     a = k.toarray()
@@ -209,7 +234,7 @@ def test_the_tree_holds_every_point_and_misses_no_neighbour(rng, n):
 def test_a_skeleton_stands_for_its_rows(rng, allowance):
     z = rng.standard_normal((30, 12)) * 0.5 ** np.arange(12) @ rng.standard_normal((12, 80))
     weights = rng.standard_normal((7, 30))
-    pivots, few, missed = interpolate(z @ z.T, weights, allowance)
+    pivots, few, missed = interpolate(z @ z.T, weights, allowance, 30)
     assert len(pivots) <= 13
     assert np.square(weights @ z - few @ z[pivots]).sum() == pytest.approx(missed, abs=1e-10)
     assert missed <= allowance

@@ -67,7 +67,7 @@ def packed_core(core: Array) -> dict[str, Floats | Ints]:
     size = core.shape[0]
     stored = np.count_nonzero(core) if isinstance(core, np.ndarray) else core.nnz
     if core_bytes(size, int(stored - np.count_nonzero(core.diagonal()))) < _triangle_bytes(size):
-        upper = sp.csr_array(sp.triu(sp.csr_array(core), 1))
+        upper = sp.csr_array(np.triu(core, 1) if isinstance(core, np.ndarray) else sp.triu(core, 1))
         upper.sort_indices()
         return {"core_values": upper.data, "core_indices": narrow(upper.indices), "core_indptr": narrow(upper.indptr)}
     return {"core_values": np.concatenate([row[i + 1 :] for i, row in enumerate(as_dense(core))])}

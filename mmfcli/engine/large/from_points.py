@@ -15,9 +15,9 @@ from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.options import Options
 from mmfcli.runtime import memory
 from mmfcli.runtime.progress import Progress
-from mmfcli.unformed.cloud import Cloud
-from mmfcli.unformed.goals import BeforeSparseCore, Goal, TowardsRows, WithinBytes, WithinError
-from mmfcli.unformed.levels import Climb, TooLarge
+from mmfcli.unformed.blocks.cloud import Cloud
+from mmfcli.unformed.blocks.goals import BeforeSparseCore, Goal, TowardsRows, WithinBytes, WithinError
+from mmfcli.unformed.blocks.levels import Climb, TooLarge
 from mmfcli.unformed.low_rank import least_errors, low_rank
 from mmfcli.unformed.reduction import LEAST_TOL, Reduction
 
@@ -29,9 +29,13 @@ LARGEST_CORE_SHARE = 0.2
 LARGEST_FORMED_IF_SPARSE = 1000
 # Towards a core, the blocks hand this many rows to the usual levels, or this many times the core's, and spend at
 # most the third share of a tolerance.
-HANDED_OVER = 1500
-HANDED_OVER_CORES = 1.5
+HANDED_OVER = 500
+HANDED_OVER_CORES = 1.1
 HANDED_TOL = 0.7
+# Those rows are already orthogonal within their blocks, so only rotations that span several blocks gain anything.
+# That order is affordable for up to this many rows.
+HANDED_ORDER = 128
+LARGEST_FOR_ORDER = 3000
 # Before a sparse core they spend this share of a tolerance, or leave this many times the rows of a dense one.
 SPARSE_TOL = 0.75
 SPARSE_ROWS = 2.5
@@ -90,7 +94,7 @@ class _Job:
         coordinates = self.kernel.points.coordinates
         assert isinstance(self.kernel.function, Radial) and isinstance(coordinates, np.ndarray)
         memory.require(BYTES_PER_POINT * self.kernel.n + BYTES_PER_COORDINATE * coordinates.size, "the factorization")
-        return Cloud(self.kernel.function, coordinates)
+        return Cloud.of(self.kernel.function, coordinates)
 
     def least_error(self, budget: int) -> Factorization:
         """With at most these bytes of rotations and core."""
@@ -151,7 +155,7 @@ class _Job:
             if found.relative_error <= tol:
                 return found
             aim *= max(RETRY_AIM * tol / found.relative_error, 1 / HOPELESS)
-            self.cloud.seeks_lone_pairs = True
+            self.cloud = self.cloud._replace(halves_wide_nodes=True)
         raise OutOfReach(f"the error stays at {found.relative_error:.2g}; allow a larger {option('tol')} than that")
 
     def _blocks_aiming_at(self, tol: float, core: int | None) -> Reduction:
@@ -167,7 +171,9 @@ class _Job:
             return climb.with_sparse_core(DROPPED_SHARE * left, np.inf)
         if not core:
             return climb.with_whole_core()
-        return continued(climb.with_whole_core(), tol, Options(core=core, seed=self.options.seed), self.progress)
+        order = HANDED_ORDER if climb.account.rows <= LARGEST_FOR_ORDER else None
+        later = Options(core=core, order=order, seed=self.options.seed)
+        return continued(climb.with_whole_core(), tol, later, self.progress)
 
     def _low_rank_within(self, tol: float, rank: int, most_bytes: float) -> Factorization | None:
         n = self.kernel.n

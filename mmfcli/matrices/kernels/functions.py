@@ -1,16 +1,15 @@
 """Kernel functions, each on two sets of points, dense or sparse."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
+from mmfcli.matrices.kernels.formulas import GAUSSIAN, dense_distances, evaluate
 from mmfcli.matrices.validation import safe_exponent, scaled
+from mmfcli.options import RADIAL_KERNELS
 from mmfcli.runtime.arrays import Array, Floats, Ints, as_dense
-from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.sparse_rows import SparseRows, distances_between
 from mmfcli.runtime.threads import blas_threads
 
@@ -22,8 +21,6 @@ FAR = 2e4
 FEW_DIMENSIONS = 12
 # A squared distance below this share of a point's squared length has lost too many digits for its root.
 CANCELLED = 1e-4
-# At this r², every kernel is zero.
-VANISHED = 1e6
 # Points whose squared distance is below this share of their squared lengths may be one point.
 SAME_POINT = 1e-14
 
@@ -85,75 +82,43 @@ class Polynomial(Linear):
 class Radial(KernelFunction):
     """A function that falls from 1 with r, the distance between two points in bandwidths."""
 
+    kind: str
     bandwidth: float
-    is_smooth: ClassVar[bool] = False  # in r², so that rounding in a small r² does no harm
 
-    @abstractmethod
+    @property
+    def formula(self) -> int:
+        return RADIAL_KERNELS.index(self.kind)
+
+    @property
+    def rate(self) -> float:
+        """r² at a distance of 1."""
+        return 1 / self.bandwidth**2
+
+    @property
+    def is_smooth(self) -> bool:
+        """In r², so that rounding in a small r² does no harm."""
+        return self.formula == GAUSSIAN
+
     def of_squares(self, squares: Floats) -> Floats:
-        """Its values at these r², which it may overwrite."""
+        """Its values at these squared distances, which it may overwrite."""
+        values = np.ascontiguousarray(squares)
+        evaluate(self.formula, self.rate, values.ravel())
+        return values
 
     def between(self, left: Points, right: Points) -> Floats:
         is_far = left.squared_lengths.max() > FAR * self.bandwidth**2
-        if is_far or (not self.is_smooth and left.dimensions <= FEW_DIMENSIONS):
-            return self.by_differences(left.coordinates, right.coordinates)
-        rate = 1 / self.bandwidth**2
-        squares = as_dense(left.coordinates @ (-2 * rate * right.coordinates.T))
-        squares += rate * left.squared_lengths[:, None]
-        squares += rate * right.squared_lengths
+        if is_far or (left.dimensions <= FEW_DIMENSIONS and isinstance(left.coordinates, np.ndarray)):
+            return self.of_squares(squared_distances(left.coordinates, right.coordinates))
+        squares = as_dense(left.coordinates @ (-2 * right.coordinates.T))
+        squares += left.squared_lengths[:, None]
+        squares += right.squared_lengths
         if not self.is_smooth:
-            cancelled = np.flatnonzero(squares.min(axis=1) < CANCELLED * rate * left.squared_lengths)
-            squares[cancelled] = rate * squared_distances(left.coordinates[cancelled], right.coordinates)
+            cancelled = np.flatnonzero(squares.min(axis=1) < CANCELLED * left.squared_lengths)
+            squares[cancelled] = squared_distances(left.coordinates[cancelled], right.coordinates)
         return self.of_squares(np.maximum(squares, 0, out=squares))
-
-    def by_differences(self, left: Array, right: Array) -> Floats:
-        squares = squared_distances(left, right)
-        squares *= 1 / self.bandwidth**2
-        return self.of_squares(squares)
 
     def diagonal(self, points: Points) -> Floats:
         return np.ones(len(points.squared_lengths))
-
-
-class Gaussian(Radial):
-    """`exp(−r² / 2)`."""
-
-    is_smooth = True
-
-    def of_squares(self, squares: Floats) -> Floats:
-        squares *= -0.5
-        return np.exp(squares, out=squares)
-
-
-class Exponential(Radial):
-    """`exp(−r)`."""
-
-    def of_squares(self, squares: Floats) -> Floats:
-        r = np.sqrt(squares, out=squares)
-        return np.exp(np.negative(r, out=r), out=r)
-
-
-class Matern32(Radial):
-    """`(1 + s) exp(−s)`, for `s = √3 r`."""
-
-    def of_squares(self, squares: Floats) -> Floats:
-        s = np.sqrt(3 * np.minimum(squares, VANISHED))
-        return (1 + s) * np.exp(-s)
-
-
-class Matern52(Radial):
-    """`(1 + s + s² / 3) exp(−s)`, for `s = √5 r`."""
-
-    def of_squares(self, squares: Floats) -> Floats:
-        s = np.sqrt(5 * np.minimum(squares, VANISHED))
-        return (1 + s * (1 + s / 3)) * np.exp(-s)
-
-
-RADIAL: dict[str, Callable[[float], Radial]] = {
-    "rbf": Gaussian,
-    "exponential": Exponential,
-    "matern32": Matern32,
-    "matern52": Matern52,
-}
 
 
 def squared_distances(left: Array, right: Array) -> Floats:
@@ -161,18 +126,6 @@ def squared_distances(left: Array, right: Array) -> Floats:
     if isinstance(left, sp.csr_array) and isinstance(right, sp.csr_array):
         return distances_between(SparseRows.of(left), SparseRows.of(right))
     return dense_distances(np.ascontiguousarray(as_dense(left)), np.ascontiguousarray(as_dense(right).T))
-
-
-@compiled
-def dense_distances(left: Floats, by_dimension: Floats) -> Floats:
-    """The right points are columns, so that the inner loop is vectorized."""
-    squares = np.zeros((len(left), by_dimension.shape[1]))
-    for i in range(len(left)):
-        for dimension in range(left.shape[1]):
-            own = left[i, dimension]
-            for j in range(squares.shape[1]):
-                squares[i, j] += (by_dimension[dimension, j] - own) ** 2
-    return squares
 
 
 def median_distance(points: Array) -> float:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from mmfcli.errors import OptionError, option
 from mmfcli.matrices.conversion import MatrixLike, as_matrix
-from mmfcli.matrices.kernels.functions import RADIAL, KernelFunction, Linear, Points, Polynomial, median_distance
+from mmfcli.matrices.kernels.functions import KernelFunction, Linear, Points, Polynomial, Radial, median_distance
 from mmfcli.matrices.matrix import Matrix, Size
 from mmfcli.matrices.symmetry import tiles
 from mmfcli.matrices.validation import as_float64, require_finite, safe_exponent, scaled
@@ -65,7 +65,7 @@ class Kernel(Matrix):
             # Dividing by a power of two is exact, so differences of far points keep all their digits.
             mantissa, exponent = np.frexp(width)
             coordinates = scaled(coordinates, -int(exponent))
-            self.function = RADIAL[kind](float(mantissa))
+            self.function = Radial(kind, float(mantissa))
         self.points = Points.at(coordinates)
 
     def block(self, rows: slice, columns: Ints | slice) -> Floats:

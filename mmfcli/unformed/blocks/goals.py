@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.unformed.spectra import Plan, Spectra
+from mmfcli.unformed.blocks.cloud import CHEAP_DIMENSIONS
+from mmfcli.unformed.blocks.spectra import Plan, Spectra
 
 # The figures here trade time against error. Benchmark: points.
 # A skeleton, or a block of the core that is left out, may add this share of a wavelet's price to the error.
 SKELETON_SHARE = 0.003
-# The last level leaves blocks of about this many rows, and no level leaves fewer blocks than the second figure.
+# The last level leaves blocks of about this many rows. In many dimensions larger ones cost much and gain nothing.
 LAST_BLOCK = 80
+LAST_BLOCK_IN_MANY_DIMENSIONS = 45
+# No level leaves fewer blocks than this.
 FEWEST_BLOCKS = 4
 # Within an error, levels go on until the blocks have this many rows.
 LARGEST_BLOCK = 150
+# The rows of a sparse core start to settle when the blocks have this many.
+SETTLING_BLOCK = 40
 # A level before the last spends this share of the squared error that is left. It is the last if the file
 # would be more than the second share of its size after the level before.
 ERROR_SHARE = 0.25
@@ -59,7 +64,9 @@ def negligible(plan: Plan, account: Account) -> float:
 def _towards(rows: float, spectra: Spectra, account: Account) -> Decision:
     """Shrink by the same factor at each level, so that the last leaves about these rows in blocks of a good size."""
     blocks = len(spectra.sizes)
-    later_levels = round(log2(blocks / max(rows / LAST_BLOCK, FEWEST_BLOCKS)))
+    has_few_dimensions = spectra.cloud.tree.points.shape[1] <= CHEAP_DIMENSIONS
+    last_block = LAST_BLOCK if has_few_dimensions else LAST_BLOCK_IN_MANY_DIMENSIONS
+    later_levels = round(log2(blocks / max(rows / last_block, FEWEST_BLOCKS)))
     if later_levels <= 0 or account.rows <= rows:
         return Decision(spectra.cheapest(lambda plan: plan.rows <= rows), True)
     stride = 1 if account.levels else FIRST_STRIDE
@@ -116,7 +123,7 @@ class BeforeSparseCore(Goal):
             return _towards(self.rows, spectra, account)
         plan = spectra.within(ERROR_SHARE * (self.tol**2 * account.squared_norm - account.discarded))
         blocks = len(spectra.sizes)
-        return Decision(plan, plan.rows > LAST_BLOCK * blocks or blocks <= FEWEST_BLOCKS)
+        return Decision(plan, plan.rows > SETTLING_BLOCK * blocks or blocks <= FEWEST_BLOCKS)
 
 
 @dataclass

@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfcli.factors import packing
-from mmfcli.runtime.arrays import TINY, Flags, Ints
-from mmfcli.unformed.block import ROUNDING, Survey
-from mmfcli.unformed.cloud import Cloud
-from mmfcli.unformed.core import near_blocks
+from mmfcli.runtime.arrays import TINY, Flags, Floats, Ints
+from mmfcli.runtime.jit import compiled
+from mmfcli.unformed.blocks.batches import spectra_of
+from mmfcli.unformed.blocks.block import Survey
+from mmfcli.unformed.blocks.cloud import Cloud
+from mmfcli.unformed.blocks.core import near_blocks
+from mmfcli.unformed.blocks.skeletons import ROUNDING
 
 # Wavelets are stored one by one, in more bytes, if that leaves under this share of the rows that would stay otherwise.
 WORTH_SEPARATING = 0.75
@@ -23,7 +26,6 @@ class Plan(NamedTuple):
     """Faint directions need only be spanned, which is `compact`. A lone point's is not faint, but cheap on its own."""
 
     price: float
-    chosen: Flags  # one line a block
     compact: Flags
     staying: Ints
     discarded: float
@@ -37,29 +39,27 @@ class Plan(NamedTuple):
 class Spectra:
     def __init__(self, cloud: Cloud, surveys: list[Survey]) -> None:
         self.cloud = cloud
-        self.sizes = np.array([len(survey.costs) for survey in surveys])
-        filled = np.arange(self.sizes.max()) < self.sizes[:, None]
-        self._spanned = np.full(filled.shape, np.inf)
-        self._spanned[filled] = 2 * np.concatenate([survey.squared_norms for survey in surveys])
-        self._separate = np.full(filled.shape, np.inf)
-        self._separate[filled] = np.concatenate([survey.costs for survey in surveys])
-        self.squared_norm = float(self._spanned[filled].sum()) / 2
-        self.highest_price = 2 * float(self._spanned[filled].max(initial=TINY))
+        self.sizes, squared_norms, self._separate = spectra_of(surveys)
+        self._spanned = 2 * squared_norms
+        finite_norms = np.where(squared_norms < np.inf, squared_norms, -1)
+        self.squared_norm = float(finite_norms.sum(where=finite_norms > 0))
+        self.highest_price = 4 * float(finite_norms.max(initial=TINY))
         self.lowest_price = ROUNDING * self.highest_price
-        strongest = np.where(filled, self._spanned, -1).max(axis=1).argmax()
+        strongest = finite_norms.argmax() // finite_norms.shape[1]
         self._spanned[strongest, self.sizes[strongest] - 1] = np.inf  # a core has one row at least
         self._separate[strongest, self.sizes[strongest] - 1] = np.inf
         self._neighbours: dict[float, dict[int, Ints]] = {}
 
+    def chosen(self, plan: Plan) -> Flags:
+        """The directions that retire, one line a block."""
+        return np.where(plan.compact[:, None], self._spanned, self._separate) <= plan.price
+
     def at(self, price: float) -> Plan:
-        is_faint = self._spanned <= price
-        is_cheap = self._separate <= price
-        staying_if_compact = self.sizes - is_faint.sum(axis=1)
-        staying_otherwise = self.sizes - is_cheap.sum(axis=1)
-        compact = staying_otherwise >= WORTH_SEPARATING * staying_if_compact
-        staying = np.where(compact, staying_if_compact, staying_otherwise)
-        chosen = np.where(compact[:, None], is_faint, is_cheap)
-        discarded = np.where(compact[:, None], self._spanned, self._separate).sum(where=chosen)
+        faint, spanned_costs = tally(self._spanned, price)
+        cheap, separate_costs = tally(self._separate, price)
+        compact = self.sizes - cheap >= WORTH_SEPARATING * (self.sizes - faint)
+        staying = self.sizes - np.where(compact, faint, cheap)
+        discarded = np.where(compact, spanned_costs, separate_costs).sum()
 
         retired = self.sizes - staying
         reflections = np.where(compact, np.minimum(retired, staying), retired)
@@ -68,7 +68,7 @@ class Spectra:
         stored = packing.rotation_bytes(
             self.cloud.n, self.cloud.n, support=support, count=float(reflections.sum()), values=float(values.sum())
         )
-        return Plan(price, chosen, compact, staying, float(discarded), int(stored))
+        return Plan(price, compact, staying, float(discarded), int(stored))
 
     def cheapest(self, is_enough: Callable[[Plan], bool]) -> Plan:
         """The plan of the lowest price that is enough; failing that, of the highest."""
@@ -99,3 +99,20 @@ class Spectra:
         rows = plan.staying
         entries = sum(int(rows[b]) * int(rows[b] + 2 * rows[later].sum()) for b, later in neighbours.items())
         return packing.core_bytes(plan.rows, entries * count // len(neighbours))
+
+
+@compiled
+def tally(costs: Floats, price: float) -> tuple[Ints, Floats]:
+    """For each line, how many costs are at most the price, and their sum."""
+    counts = np.empty(len(costs), np.int64)
+    sums = np.empty(len(costs))
+    for line in range(len(costs)):
+        count = 0
+        total = 0.0
+        for i in range(costs.shape[1]):
+            if costs[line, i] <= price:
+                count += 1
+                total += costs[line, i]
+        counts[line] = count
+        sums[line] = total
+    return counts, sums

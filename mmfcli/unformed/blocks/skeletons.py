@@ -1,0 +1,80 @@
+"""Describing many rows of a kernel through a few of its points."""
+
+import numpy as np
+
+from mmfcli.runtime.arrays import Floats, Ints
+from mmfcli.runtime.jit import compiled
+
+# Rounding in a Gram matrix, as a share of its largest entry.
+ROUNDING = 1e-15
+
+
+@compiled
+def interpolate(gram: Floats, weights: Floats, allowance: float, most: int) -> tuple[Ints, Floats, float]:
+    """Few of the rows Z with this Gram matrix, weights on them that nearly give `weights @ Z`, and the squared error.
+
+    That is within the allowance, unless it would take more than `most` rows.
+    """
+    pivots, factor = pivoted_cholesky(gram)
+    coefficients = factor @ weights.T
+    count = len(pivots)
+    missed = 0.0
+    while count:
+        share = 0.0
+        for row in range(len(weights)):
+            share += coefficients[count - 1, row] ** 2
+        if count <= most and missed + share > allowance:
+            break
+        missed += share
+        count -= 1
+    upper = np.empty((count, count))
+    for i in range(count):
+        for j in range(i, count):
+            upper[i, j] = factor[i, pivots[j]]
+    back_substitute(upper, coefficients[:count])
+    return pivots[:count], coefficients[:count].T.copy(), missed
+
+
+@compiled
+def pivoted_cholesky(gram: Floats) -> tuple[Ints, Floats]:
+    """The pivots, and R with `gram ≈ Rᵀ R`, until what is left is rounding."""
+    size = len(gram)
+    left = np.empty(size)
+    floor = 0.0
+    for i in range(size):
+        left[i] = gram[i, i]
+        floor = max(floor, ROUNDING * left[i])
+    pivots = np.empty(size, np.int64)
+    factor = np.empty((size, size))
+    for step in range(size):
+        pivot = np.argmax(left)
+        if left[pivot] <= floor:
+            return pivots[:step], factor[:step]
+        pivots[step] = pivot
+        row = factor[step]
+        for i in range(size):
+            row[i] = gram[pivot, i]
+        for earlier in range(step):
+            share = factor[earlier, pivot]
+            for i in range(size):
+                row[i] -= share * factor[earlier, i]
+        scale = left[pivot] ** -0.5
+        for i in range(size):
+            row[i] = row[i] * scale if left[i] > 0 else 0.0
+            left[i] -= row[i] ** 2
+        row[pivot] = 1 / scale
+        left[pivot] = 0.0
+    return pivots, factor
+
+
+@compiled
+def back_substitute(upper: Floats, x: Floats) -> None:
+    """Overwrite x with `upper⁻¹ x`."""
+    for i in range(len(x) - 1, -1, -1):
+        for later in range(i + 1, len(x)):
+            share = upper[i, later]
+            for c in range(x.shape[1]):
+                x[i, c] -= share * x[later, c]
+        scale = 1 / upper[i, i]
+        for c in range(x.shape[1]):
+            x[i, c] *= scale
