@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clustering, commands, factorizing, lowrank, points, signals, solving, tables
+from benchmarks import clustering, commands, factorizing, lowrank, points, regression, signals, solving, tables
 
 SECTIONS = {
     section.__name__: section
@@ -25,7 +25,9 @@ SECTIONS = {
         solving.solve,
         solving.systems,
         signals.wavelets,
-        signals.regression,
+        regression.regression,
+        regression.deviations,
+        regression.products,
         commands.commands,
     )
 }

@@ -1,14 +1,12 @@
-"""The basis as a dictionary for signals, and Gaussian process regression."""
+"""The basis as a dictionary for signals."""
 
 from functools import partial
 
 import numpy as np
 import scipy.linalg
-from scipy.sparse.linalg import LinearOperator, cg
 
 import mmfcli
-from benchmarks.common import pivoted_factors, roads, table, timed
-from mmfcli import gallery
+from benchmarks.common import roads, table, timed
 
 
 def diffusion_wavelets(operator, precision=1e-4):
@@ -58,37 +56,3 @@ def wavelets(files, folder):
             yield name, np.sqrt(dropped / np.square(x).sum(axis=0)).mean(), seconds, int((abs(basis) > 1e-12).sum())
 
     table("The best 5% of coefficients", ("Basis", "Mean error", "Seconds to build", "Nonzeros"), rows())
-
-
-def regression(files, folder, noise=0.1):
-    """Predict the last coordinate of points from the others. Both methods approximate the whole kernel."""
-    rng = np.random.default_rng(0)
-    if files:
-        data = rng.permutation(mmfcli.read(files[0]).matrix)
-        x, y = data[:, :-1], data[:, -1]
-    else:
-        x = gallery.points(4000)[0] / 3
-        y = np.sin(3 * x).sum(axis=1) + np.sqrt(noise) * rng.standard_normal(len(x))
-    n, train = len(x), 3 * len(x) // 4
-
-    def test_error(solve):
-        """With P the inverse of the noisy covariance, the mean at the test points t is `−P_tt⁻¹ (P y)_t`."""
-        block = LinearOperator((n - train,) * 2, lambda z: solve(np.pad(z, (train, 0)))[train:], dtype=float)
-        mean = cg(block, -solve(np.pad(y[:train], (0, n - train)))[train:], rtol=1e-8)[0]
-        return np.sqrt(np.mean(np.square(mean - y[train:])))
-
-    def woodbury(left):
-        small = np.linalg.inv(left.T @ left + noise * np.eye(left.shape[1]))
-        return lambda b: (b - left @ (small @ (b @ left))) / noise
-
-    def rows():
-        for bandwidth in (0.5, 2.0):
-            k = mmfcli.Kernel(x, "rbf", bandwidth).toarray()
-            exact = test_error(np.linalg.inv(k + noise * np.eye(n)).__matmul__)
-            for rank in (20, 60):
-                ours = test_error(partial(mmfcli.factorize(k, budget=8 * n * rank).solve, shift=noise))
-                rivals = pivoted_factors(k, rank, rng)
-                yield bandwidth, rank, exact, ours, np.median([test_error(woodbury(left)) for left in rivals])
-
-    headings = ("Bandwidth", "Rank", "Exact", "MMF", "Nyström")
-    table("Regression: root mean square test error at equal bytes", headings, rows())

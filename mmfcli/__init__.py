@@ -30,12 +30,16 @@ if TYPE_CHECKING:
     from mmfcli.matrices.kernels.scales import standardize
     from mmfcli.matrices.matrix import Matrix
     from mmfcli.plots.results import plot
+    from mmfcli.regression.estimator import GaussianProcess
+    from mmfcli.regression.model_file import load_model, save_model
+    from mmfcli.regression.regress import regress
     from mmfcli.solvers.multigrid import preconditioner
     from mmfcli.solvers.systems import solve
 
 __version__ = "0.1.0"
 __all__ = [
     "Factorization",
+    "GaussianProcess",
     "Kernel",
     "MMFError",
     "Matrix",
@@ -52,12 +56,15 @@ __all__ = [
     "gallery",
     "laplacian",
     "load",
+    "load_model",
     "nystrom",
     "open_matrix",
     "plot",
     "preconditioner",
     "read",
     "reconstruct",
+    "regress",
+    "save_model",
     "solve",
     "standardize",
     "verify",
@@ -66,6 +73,7 @@ __all__ = [
 
 _HOMES = {
     "Factorization": "factors.factorization",
+    "GaussianProcess": "regression.estimator",
     "Kernel": "matrices.kernels.kernel",
     "Matrix": "matrices.matrix",
     "apply": "factors.operations",
@@ -79,12 +87,15 @@ _HOMES = {
     "factorize": "engine.factorize",
     "laplacian": "matrices.graphs",
     "load": "files.factor_file",
+    "load_model": "regression.model_file",
     "nystrom": "lowrank.nystrom",
     "open_matrix": "files.reading",
     "plot": "plots.results",
     "preconditioner": "solvers.multigrid",
     "read": "files.reading",
     "reconstruct": "factors.export",
+    "regress": "regression.regress",
+    "save_model": "regression.model_file",
     "solve": "solvers.systems",
     "standardize": "matrices.kernels.scales",
     "verify": "factors.verification",

@@ -23,6 +23,9 @@ FORMATS = ("mtx", "npz", "npy", "h5", "tsv", "csv")
 FAMILIES = ("kronecker", "hierarchical", "factorizable", "low-rank", "points", "grid", "hubs")
 DEFAULT_TOL = 0.25
 MAX_ITERATIONS = 5000
+# Of a regression: the residual that is allowed, in deviations of the noise, and the iterations.
+REGRESSION_TOL = 0.05
+MOST_KERNEL_ITERATIONS = 500
 
 
 def parse_bytes(text: str) -> int:

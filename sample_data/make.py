@@ -24,12 +24,25 @@ FRIENDS = {
 INSTRUCTORS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 14, 17, 18, 20, 22)
 
 
+def write_terrain(folder: Path) -> None:
+    """Noisy heights of an invented landscape at scattered sites, and some more sites to predict."""
+    rng = np.random.default_rng(0)
+    east, north = rng.uniform(0, 10, (2, 350))
+    height = 200 + 40 * np.sin(east / 1.5) * np.cos(north / 2.5) + 6 * north + rng.normal(0, 2, 350)
+    lines = [
+        f"s{site},{x:.3f},{y:.3f},{z:.1f}\n" for site, (x, y, z) in enumerate(zip(east, north, height, strict=True))
+    ]
+    for name, rows in (("terrain.csv", lines[:300]), ("terrain-new.csv", lines[300:])):
+        (folder / name).write_text("site,east,north,height\n" + "".join(rows))
+
+
 def write_samples(folder: Path) -> None:
     i, j = np.array([(friend - 1, member - 1) for member, friends in FRIENDS.items() for friend in friends]).T
     karate = sp.coo_array((np.ones(len(i)), (i, j)), (34, 34))
     scipy.io.mmwrite(folder / "karate.mtx", karate, CREDIT, "pattern", symmetry="symmetric")
     sides = ("instructor" if member in INSTRUCTORS else "officers" for member in range(1, 35))
     (folder / "karate-sides.txt").write_text("".join(f"{side}\n" for side in sides))
+    write_terrain(folder)
     write(folder / "kronecker.npz", gallery.kronecker(64))
     write(folder / "kernel.h5", Kernel(gallery.points(160)[0], "rbf", 2.0).toarray())
 

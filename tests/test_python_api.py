@@ -73,6 +73,17 @@ def test_the_solve_command(cli, karate):
     assert_reports(report, result, "residual", "iterations", "method")
 
 
+def test_the_regress_command(cli):
+    train, new = ROOT / "sample_data/terrain.csv", ROOT / "sample_data/terrain-new.csv"
+    report = cli("regress", train, "--target", "height", "--at", new, "-o", "p.csv")
+    result = mmfcli.regress(mmfcli.read(train, text="table"), "height", mmfcli.read(new, text="table"))
+    assert (
+        pd.read_csv("p.csv", index_col="site", float_precision="round_trip").T.to_dict("list") == result.new.by_node()
+    )
+    assert_reports(report, result.model.prior, "bandwidth", "variance", "noise")
+    assert_reports(report, result.new.scores, "rmse", "mae", "coverage")
+
+
 def test_the_cluster_command(cli, karate):
     report = cli("cluster", KARATE, "--clusters", 3, "--linkage", "z.npy", "--newick", "t.nwk", "--plot", "shell.svg")
     result = mmfcli.cluster(karate, 3)

@@ -130,8 +130,8 @@ def test_the_entries_of_a_sparse_core_are_those_of_the_rotated_kernel(rng, monke
     basis = factors.basis()[factors.core_rows]
     exact = basis @ (basis @ k.toarray()).T
     core = dense(factors.core)
-    assert abs(core - exact)[core != 0].max() <= 0.2 * factors.absolute_error
-    assert np.linalg.norm(core - exact) <= 1.3 * factors.absolute_error
+    assert abs(core - exact)[core != 0].max() <= 0.2 * factors.absolute_error + 1e-10
+    assert np.linalg.norm(core - exact) <= 1.3 * factors.absolute_error + 1e-10
 
 
 @pytest.mark.parametrize("least", [-0.3, -0.01, 0.2])

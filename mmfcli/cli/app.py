@@ -12,6 +12,7 @@ from mmfcli.cli.commands.generate import generate
 from mmfcli.cli.commands.info import info
 from mmfcli.cli.commands.nystrom import nystrom
 from mmfcli.cli.commands.reconstruct import reconstruct
+from mmfcli.cli.commands.regress import regress
 from mmfcli.cli.commands.solve import solve
 
 
@@ -31,5 +32,17 @@ def mmf() -> None:
     """
 
 
-for command in (factorize, reconstruct, coherence, compare_nystrom, nystrom, cluster, apply, solve, generate, info):
+for command in (
+    factorize,
+    reconstruct,
+    coherence,
+    compare_nystrom,
+    nystrom,
+    cluster,
+    regress,
+    apply,
+    solve,
+    generate,
+    info,
+):
     mmf.add_command(command)

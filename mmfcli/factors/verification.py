@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from mmfcli.errors import MMFError
-from mmfcli.factors.estimation import estimate_error
+from mmfcli.factors.estimation import STANDARD_ERRORS, estimate_error
 from mmfcli.factors.factorization import COLUMNS, Factorization
 from mmfcli.matrices.conversion import MatrixLike, symmetric
 from mmfcli.matrices.in_memory import InMemory
@@ -18,7 +18,7 @@ from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.on_disk import WORKING_BYTES, DiskMatrix
 from mmfcli.matrices.validation import require_square, scaled
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Floats, Ids, Ints, as_dense, strips
+from mmfcli.runtime.arrays import Floats, Ids, Ints, as_dense, squared_rows, strips
 from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import blas_threads, each, workers
 
@@ -33,6 +33,9 @@ LAST_BITS = 2**40
 # An estimate takes this many random vectors, the second figure at a time.
 PROBES = 256
 PROBES_AT_ONCE = 8
+# A kernel that is not formed gets this many, if a product takes at most this many entries.
+KERNEL_PROBES = 16
+PROBED_ENTRIES = 15 * 10**8
 # A squared error found by subtraction is mostly rounding below this share.
 LEAST_BY_SUBTRACTION = 1e-8
 # Progress is told after this many jobs, and a job takes about this many entries of the sparse basis.
@@ -46,7 +49,7 @@ class Verification:
     measured_error: float
     measured_by: str  # "entries" and "basis" are exact, "probes" and "rows" are estimates
     same_matrix: bool  # whether it is the one that was factorized
-    measured_uncertainty: float | None = None  # two standard errors, if it was measured by "rows"
+    measured_uncertainty: float | None = None  # two standard errors, for a matrix that is not formed
 
 
 def verify(
@@ -69,7 +72,7 @@ def verify(
     with workers(threads):
         unformed = a if isinstance(a, Kernel | DiskMatrix) else None
         if unformed and not symmetrize and _is_too_large(unformed, factors):
-            return _by_rows(factors, unformed, progress or silent)
+            return _estimated(factors, unformed, progress or silent)
         matrix = symmetric(a, symmetrize)
         _require_same_rows(factors, matrix)
         missed, method = _squared_error(factors, matrix, progress or silent)
@@ -85,15 +88,27 @@ def _is_too_large(matrix: Kernel | DiskMatrix, factors: Factorization) -> bool:
     return not memory.fits(WORKING_BYTES * matrix.shape[0] * matrix.shape[1])
 
 
-def _by_rows(factors: Factorization, given: Kernel | DiskMatrix, progress: Progress) -> Verification:
+def _estimated(factors: Factorization, given: Kernel | DiskMatrix, progress: Progress) -> Verification:
     require_square(given.shape)
     _require_same_rows(factors, given)
+    if isinstance(given, Kernel) and given.product and given.entries_per_pass <= PROBED_ENTRIES:
+        return _by_products(factors, given, progress)
     matrix = given.as_stored if isinstance(given, DiskMatrix) else given
     rng = np.random.default_rng([factors.options.get("seed", 0), 1])  # not the rows behind the stated error
     with blas_threads(1):
         found = estimate_error(factors, factors.squared_norm_of_h, matrix, rng, progress)
     is_same = matrix.fingerprint == factors.fingerprint
     return Verification(factors.relative_error, found.relative_error, "rows", is_same, found.uncertainty)
+
+
+def _by_products(factors: Factorization, kernel: Kernel, progress: Progress) -> Verification:
+    """Unlike a sample of rows, random vectors meet every entry."""
+    progress("Measuring the error", 0)
+    x = np.random.default_rng(0).choice([-1.0, 1.0], (kernel.n, KERNEL_PROBES))
+    missed = squared_rows((kernel @ x - factors @ x).T) / kernel.squared_norm
+    error = sqrt(missed.mean())
+    uncertainty = sqrt(missed.mean() + STANDARD_ERRORS * missed.std(ddof=1) / sqrt(KERNEL_PROBES)) - error
+    return Verification(factors.relative_error, error, "probes", kernel.fingerprint == factors.fingerprint, uncertainty)
 
 
 def _agree(first: str, second: str) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfcli.errors import MMFError
+from mmfcli.files.archives import Archive
+from mmfcli.formats.hdf5.objects import FACTOR_FORMAT
 from mmfcli.runtime.arrays import Ints
 
 ABOUT = {
@@ -28,9 +29,8 @@ TREE = TREE_FLOATS | {"tree_pairs"}
 NAMES = FLOATS | INDICES | SPARSE_CORE | TREE | {"node_numbers", "node_names"}
 
 
-def expect(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise MMFError(f"the factor file is damaged: {otherwise}")
+FACTOR_FILE = Archive(FACTOR_FORMAT, 1, "factor file", NAMES)
+expect = FACTOR_FILE.expect
 
 
 def check_about(about: Any) -> None:

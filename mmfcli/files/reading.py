@@ -83,7 +83,7 @@ def vectors_in(source: Source, options: ReadOptions, nodes: Ids) -> Matrix:
         from mmfcli.files.text_files import vectors_in_text
 
         _require_applicable(source, options)
-        return _from_file(source, vectors_in_text(source, options, nodes))
+        return from_file(source, vectors_in_text(source, options, nodes))
 
 
 def labels_in(source: Source, options: ReadOptions, nodes: Ids) -> tuple[VectorsLike, dict[str, Any]]:
@@ -101,7 +101,7 @@ def labels_in(source: Source, options: ReadOptions, nodes: Ids) -> tuple[Vectors
 def _stored(source: Source, options: ReadOptions) -> Matrix:
     """What the file holds, in the columns that the user means."""
     _require_applicable(source, options)
-    matrix = _from_file(source, _by_format(source, options))
+    matrix = from_file(source, _by_format(source, options))
     if options.dataset is not None and "dataset" not in matrix.about:
         raise MMFError(f"it holds a single matrix with no name, so {option('dataset')} does not apply")
     if (options.use or options.ignore) and "columns" not in matrix.about:
@@ -122,7 +122,7 @@ def _require_applicable(source: Source, options: ReadOptions) -> None:
             raise MMFError(f"{option(keyword)} does not apply to the format {source.format}")
 
 
-def _from_file(source: Source, matrix: Matrix) -> Matrix:
+def from_file(source: Source, matrix: Matrix) -> Matrix:
     matrix.about = {"file": source.name, "format": source.format} | matrix.about
     return matrix
 

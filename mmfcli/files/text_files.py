@@ -41,17 +41,22 @@ def matrix_in_text(source: Source, options: ReadOptions) -> Matrix:
     for keyword in ("unweighted", "repeats"):
         if getattr(options, keyword):
             raise MMFError(f"it is not an edge list, so {option(keyword)} does not apply")
-    matrix = matrix_of(table, options)
+    matrix = matrix_of(table, options, options.derive in KERNELS)
     is_of_points = options.derive in KERNELS or options.bipartite
     if matrix.nodes is None and matrix.n == matrix.shape[1] and not is_of_points:
         matrix.nodes = matrix.column_ids
     return matrix
 
 
-def vectors_in_text(source: Source, options: ReadOptions, nodes: Ids) -> Matrix:
+def table_in(source: Source, options: ReadOptions) -> Table:
+    """Of text that is known to be no edge list."""
     start = start_of(source)
     _is_octave_matrix(source, start)
-    table = read_table(source, start, options)
+    return read_table(source, start, options)
+
+
+def vectors_in_text(source: Source, options: ReadOptions, nodes: Ids) -> Matrix:
+    table = table_in(source, options)
     if options.header is None and not table.has_header:
         if table.first_row is FirstRow.UNCLEAR and len(table) == len(nodes):
             table = replace(table, first_row=FirstRow.DATA)

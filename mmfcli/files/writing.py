@@ -160,13 +160,17 @@ def _ids_for_npz(matrix: Matrix) -> dict[str, Ids]:
     }
 
 
-def write_by_node(name: str, nodes: Ids, columns: Mapping[str, NDArray[Any]]) -> None:
-    """A table with a header and each node's id in the first column; tab-separated unless it is a .csv."""
+def write_by_node(name: str, nodes: Ids | None, columns: Mapping[str, NDArray[Any]], heading: str = "node") -> None:
+    """A table with a header, and any ids in the first column under `heading`; tab-separated unless it is a .csv."""
     from mmfcli.formats.table_writer import as_cells, write_rows
 
-    rows = zip(as_cells(nodes), *(finite_result(column).tolist() for column in columns.values()), strict=True)
+    headings = list(columns)
+    cells = [finite_result(column).tolist() for column in columns.values()]
+    if nodes is not None:
+        headings.insert(0, as_cells(np.array([heading], object))[0])
+        cells.insert(0, as_cells(nodes))
     with atomic.written(name, seekable=False) as stream:
-        write_rows(stream, chain([["node", *columns]], rows), "," if name.lower().endswith(".csv") else "\t")
+        write_rows(stream, chain([headings], zip(*cells, strict=True)), "," if name.lower().endswith(".csv") else "\t")
 
 
 def write_ids(name: str, nodes: Ids) -> None:

@@ -18,7 +18,7 @@ from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import workers
 
 # A kernel of more points than the first figure is tried by pivoted Cholesky, which reads only some of its
-# columns. A pass over one of more than the second takes too long. Benchmark: coherence.
+# columns. A pass takes too long if it computes as many entries as the second figure has. Benchmark: coherence.
 PIVOTED_FROM = 5000
 LARGEST_PASS = 50_000
 
@@ -82,13 +82,14 @@ def _sample_sizes(columns: int | Sequence[int], matrix: Matrix) -> list[int]:
 def _of_all_columns(
     matrix: Matrix, rank: int | None, exact: bool, rng: np.random.Generator, progress: Progress
 ) -> Coherence:
-    has_slow_passes = isinstance(matrix, Kernel) and not matrix.is_linear
-    if has_slow_passes and exact and matrix.n > LARGEST_PASS:
-        raise MMFError(f"{option('exact')} takes kernels of at most {LARGEST_PASS:,} points; leave it out")
-    if has_slow_passes and not exact and matrix.n > PIVOTED_FROM:
-        found = pivoted(matrix, rank, rng, progress)
-        if found.settled or matrix.n > LARGEST_PASS:
+    if isinstance(matrix, Kernel) and not matrix.is_linear and matrix.n > PIVOTED_FROM:
+        found = None if exact else pivoted(matrix, rank, rng, progress)
+        if found and found.settled:
             return found
+        if matrix.n > LARGEST_PASS and matrix.entries_per_pass > LARGEST_PASS**2:
+            if found:
+                return found
+            raise MMFError(f"{option('exact')} would take too long on this kernel of {matrix.n:,} points; leave it out")
     matrix = ready_for_passes(matrix)
     if matrix.squared_norm == 0:
         raise MMFError("the matrix is zero, so it has no singular vectors and no coherence")

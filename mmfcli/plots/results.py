@@ -16,10 +16,12 @@ from mmfcli.plots.canvas import save
 from mmfcli.plots.clustering import draw_clustering
 from mmfcli.plots.factorization import draw_factorization
 from mmfcli.plots.lowrank import draw_coherence, draw_comparison
+from mmfcli.plots.regression import draw_regression
+from mmfcli.regression.regress import Regression
 
 
 def plot(
-    result: Factorization | Clustering | Coherence | Comparison,
+    result: Factorization | Clustering | Coherence | Comparison | Regression,
     matrix: MatrixLike | Factorization | None = None,
     *,
     path: str | PathLike[str] | None = None,
@@ -27,13 +29,15 @@ def plot(
     """The picture that `--plot` draws, as a matplotlib figure.
 
     Args:
-        result: of `factorize`, `cluster`, `coherence` or `compare_nystrom`.
+        result: of `factorize`, `cluster`, `coherence`, `compare_nystrom` or `regress`.
         matrix: what was factorized or clustered. A clustering needs it.
         path: also save the figure here, as SVG or PDF if the name says so, otherwise as PNG.
     """
     match result:
         case Coherence():
             figure = draw_coherence(result)
+        case Regression():
+            figure = draw_regression(result)
         case Comparison():
             figure = draw_comparison(result)
         case Factorization() if not isinstance(matrix, Factorization):
@@ -48,7 +52,8 @@ def plot(
             figure = draw_clustering(result, subject)
         case _:
             raise OptionError(
-                "plot takes a coherence estimate, a comparison, a factorization, or a clustering and its matrix"
+                "plot takes a coherence estimate, a comparison, a regression, a factorization, "
+                "or a clustering and its matrix"
             )
     if path is not None:
         save(figure, path)

@@ -10,7 +10,6 @@ from mmfcli.formats.selection import listing, places_of
 from mmfcli.matrices.conversion import ids_of_texts
 from mmfcli.matrices.in_memory import in_memory
 from mmfcli.matrices.matrix import Matrix
-from mmfcli.options import KERNELS
 from mmfcli.runtime.arrays import Floats, Ids
 from mmfcli.tables import names
 from mmfcli.tables.column import SAMPLE, Column
@@ -25,7 +24,7 @@ COUNTED_ROWS = 5
 ROUNDED_TOTAL = 0.01
 
 
-def matrix_of(table: Table, options: ReadOptions) -> Matrix:
+def matrix_of(table: Table, options: ReadOptions, is_of_points: bool = False) -> Matrix:
     table.require_even()
     if table.first_row is FirstRow.UNCLEAR:
         raise table.unclear_header()
@@ -34,9 +33,14 @@ def matrix_of(table: Table, options: ReadOptions) -> Matrix:
     ids, used = _ids_and_numbers(table, options)
     array, has_commas = numbers_in(table, used)
     nodes = ids_in(table, ids) if ids else None
-    _rule_out_totals(table, array, nodes, options.derive in KERNELS)
+    _rule_out_totals(table, array, nodes, is_of_points)
     columns = ids_of_texts([column.name or "" for column in used]) if table.has_header else None
-    if nodes is not None and columns is not None and (sequence := _sequence_as_rows(nodes, columns)):
+    if (
+        not is_of_points
+        and nodes is not None
+        and columns is not None
+        and (sequence := _sequence_as_rows(nodes, columns))
+    ):
         array = array[:, sequence]
         columns = nodes
     matrix = in_memory(array)

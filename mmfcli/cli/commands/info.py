@@ -49,7 +49,7 @@ def info(session: Session, file: str, logdet: bool, shift: float, reading: ReadO
 
 
 def _of_factors(session: Session, source: Source, logdet: bool, shift: float) -> Report:
-    from mmfcli.files.factor_file import VERSION, factors_in
+    from mmfcli.files.factor_file import FACTOR_FILE, factors_in
 
     factors = factors_in(source)
     sign = size = None
@@ -59,7 +59,7 @@ def _of_factors(session: Session, source: Source, logdet: bool, shift: float) ->
     return {
         "kind": "factors",
         "file": source.name,
-        "version": VERSION,
+        "version": FACTOR_FILE.version,
         **summary(factors, source.size),
         "has_node_ids": factors.nodes is not None,
         "options": factors.options,

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from mmfcli.factors.factorization import Factorization
     from mmfcli.runtime.arrays import Ints
 
+ESTIMATES = {"probes": "estimated from random vectors", "rows": "estimated from sampled rows"}
+
 
 @click.command()
 @click.argument("file", metavar="FACTORS", type=options.FILE)
@@ -121,9 +123,9 @@ def _show(report: Report) -> list["RenderableType"]:
 
     lines = {"Stated error": f"{report.get('stated_error', report['relative_error']):.6g}"}
     if "measured_error" in report:
-        how = "estimated from random vectors" if report["measured_by"] == "probes" else "exact"
-        if report["measured_by"] == "rows":
-            how = f"± {report['measured_uncertainty']:.2g}, estimated from sampled rows"
+        how = ESTIMATES.get(report["measured_by"], "exact")
+        if report["measured_uncertainty"] is not None:
+            how = f"± {report['measured_uncertainty']:.2g}, {how}"
         lines["Measured error"] = f"{report['measured_error']:.6g} ({how})"
         lines["Against"] = describe_input(report["input"])
         if not report["same_matrix"]:

@@ -29,6 +29,7 @@ METHODS = {
 @options.file_option(
     "-o", "--output", help="The solution: .npy, .npz, .h5, .mtx, .csv or plain columns.", required=True
 )
+@click.option("--shift", type=float, default=0.0, metavar="S", help="Add this to the diagonal.")
 @click.option(
     "--tol",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -54,16 +55,18 @@ def solve(
     of_vectors: ReadOptions,
     **choices: Any,
 ) -> None:
-    """Solve A x = b with the original matrix, preconditioned by multigrid.
+    """Solve A x = b with the original matrix, by a preconditioned Krylov method.
 
     Definite systems and graph Laplacians use conjugate gradients, indefinite ones MINRES, and those
-    that are not symmetric GMRES. If neither the tolerance nor the limit of rounding is reached, nothing
+    that are not symmetric GMRES. A radial kernel of points is not formed; with --shift, that is kernel
+    ridge regression. If neither the tolerance nor the limit of rounding is reached, nothing
     is written and the exit status is 1.
 
     \b
     Examples:
       mmf solve stiffness.mtx load.txt -o displacement.txt
       mmf solve edges.txt currents.npy --as laplacian --tol 1e-10 -o voltages.npy
+      mmf solve points.csv y.csv --as matern32 --bandwidth 0.5 --shift 0.01 -o weights.csv
     """
     file_format = file_format or format_of(output, "tsv")
     session.check_files([file, rhs], outputs.in_format(output, file_format))
@@ -71,10 +74,13 @@ def solve(
 
     from mmfcli.files.reading import matrix_in
     from mmfcli.matrices.conversion import square
+    from mmfcli.matrices.kernels.kernel import Kernel
     from mmfcli.matrices.vectors import column_ids_of, ids_or_numbers, real_vectors
 
     with naming(source.name):
-        matrix = square(matrix_in(source, reading))
+        matrix = matrix_in(source, reading)
+        if not isinstance(matrix, Kernel):
+            matrix = square(matrix)
     given = session.vectors(rhs, of_vectors, ids_or_numbers(matrix.nodes, matrix.n), "rhs-")
     with naming(given.about["file"]):
         b = real_vectors(given, matrix.n, matrix.nodes)
@@ -85,12 +91,20 @@ def solve(
         columns = column_ids_of(given, b)
         mmfcli.write(session.writing(output), solution.x, format=file_format, nodes=solution.nodes, columns=columns)
     report = fields(solution, "converged", "residual", "limited_by_rounding", "iterations", "method", "preconditioner")
-    report |= {"n": matrix.n, "tol": choices["tol"], "input": matrix.about, "rhs": given.about}
+    report |= {
+        "n": matrix.n,
+        "shift": choices["shift"],
+        "tol": choices["tol"],
+        "input": matrix.about,
+        "rhs": given.about,
+    }
     session.finish(report | {"output": output if solution.converged else None}, _show)
     if not solution.converged:
         ran_out = solution.iterations >= choices["max_iterations"]
         advice = "raise --max-iterations or --tol" if ran_out else "the system may be singular"
-        if not matrix.diagonal().any():
+        if isinstance(matrix, Kernel):
+            advice += "; a kernel usually needs a --shift, or a larger one"
+        elif not matrix.diagonal().any():
             advice += "; for a graph's Laplacian, use --as laplacian"
         raise MMFError(
             f"did not converge: the residual is {solution.residual:.3g} "
@@ -104,6 +118,7 @@ def _show(report: Report) -> list["RenderableType"]:
     lines = {
         "Input": describe_input(report["input"]),
         "Right-hand side": describe_input(report["rhs"]),
+        "Shift": report["shift"] or None,
         "Method": METHODS[report["method"]],
         "Preconditioner": report["preconditioner"],
         "Iterations": report["iterations"],

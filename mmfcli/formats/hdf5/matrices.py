@@ -14,7 +14,15 @@ from mmfcli.formats.datasets import OUR_NAMES, Dataset, choose, with_ids
 from mmfcli.formats.flat_array import flat_reader
 from mmfcli.formats.hdf5.frames import frame_dataset, is_pandas
 from mmfcli.formats.hdf5.names import ids_for
-from mmfcli.formats.hdf5.objects import Item, has_external_links, holds_factors, items_in, root_of
+from mmfcli.formats.hdf5.objects import (
+    FACTOR_FORMAT,
+    MODEL_FORMAT,
+    Item,
+    has_external_links,
+    items_in,
+    own_format,
+    root_of,
+)
 from mmfcli.formats.source import Source, decoding
 from mmfcli.matrices.in_memory import in_memory
 from mmfcli.matrices.matrix import Matrix
@@ -36,7 +44,10 @@ class SparseGroup(NamedTuple):
 
 def read_hdf5(source: Source, dataset: str | None) -> Matrix:
     root = root_of(source)
-    if holds_factors(root):
+    if own_format(root) == MODEL_FORMAT:
+        remedy = either(python="`mmfcli.load_model` reads it", shell="`mmf regress` takes it in place of a table")
+        raise MMFError(f"this is a regression model, not a matrix; {remedy}")
+    if own_format(root) == FACTOR_FORMAT:
         remedy = either(python="`mmfcli.load` reads it", shell="`mmf reconstruct` turns it into one")
         raise MMFError(f"this is a factor file, not a matrix; {remedy}")
     items = items_in(root)

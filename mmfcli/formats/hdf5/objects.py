@@ -11,6 +11,7 @@ from mmfcli.errors import MMFError
 from mmfcli.formats.source import Source, decoding
 
 FACTOR_FORMAT = "mmf-factors"
+MODEL_FORMAT = "mmf-model"
 
 
 @dataclass(frozen=True)
@@ -95,5 +96,6 @@ def has_external_links(root: Item) -> bool:
     return bool(root.handle.visititems_links(lambda _, link: isinstance(link, h5py.ExternalLink) or None))
 
 
-def holds_factors(root: Item) -> bool:
-    return str(root.attribute("format")) == FACTOR_FORMAT
+def own_format(root: Item) -> str:
+    """What our own files say that they are."""
+    return str(root.attribute("format"))

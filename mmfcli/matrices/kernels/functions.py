@@ -21,6 +21,9 @@ FAR = 2e4
 FEW_DIMENSIONS = 12
 # A squared distance below this share of a point's squared length has lost too many digits for its root.
 CANCELLED = 1e-4
+# A kernel's reach is found in this many steps a bandwidth, up to this many bandwidths.
+REACH_STEPS = 16
+FARTHEST_REACH = 48
 # Points whose squared distance is below this share of their squared lengths may be one point.
 SAME_POINT = 1e-14
 
@@ -104,6 +107,11 @@ class Radial(KernelFunction):
         values = np.ascontiguousarray(squares)
         evaluate(self.formula, self.rate, values.ravel())
         return values
+
+    def reach(self, entry: float) -> float:
+        """A distance past which all entries are below this one."""
+        distances = self.bandwidth * np.arange(REACH_STEPS * FARTHEST_REACH) / REACH_STEPS
+        return self.bandwidth * np.count_nonzero(self.of_squares(distances**2) > entry) / REACH_STEPS
 
     def between(self, left: Points, right: Points) -> Floats:
         is_far = left.squared_lengths.max() > FAR * self.bandwidth**2

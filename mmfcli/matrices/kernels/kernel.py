@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,8 +19,17 @@ from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import STRIP_ENTRIES, Array, Floats, Ints, as_dense, strips
 from mmfcli.runtime.threads import blas_threads, each, workers
 
+if TYPE_CHECKING:
+    from mmfcli.matrices.kernels.products import Product
+
 # The centre of the points is found among about this many of them.
 CENTRE_SAMPLE = 256
+# A kernel of up to this many points is multiplied by strips of its entries. For several passes it is formed unless a
+# product takes this many times fewer entries. Benchmark: products.
+LARGEST_BY_STRIPS = 3000
+WORTH_FORMING = 4
+# Points are in a tree only within this distance of their centre.
+FARTHEST = 1e100
 
 
 class Kernel(Matrix):
@@ -46,7 +56,7 @@ class Kernel(Matrix):
         super().__init__((table.n, table.n), np.dtype(np.float64))
         self.nodes = self.column_ids = table.nodes
         self.kind = "graph"
-        self.bandwidth = _checked(bandwidth, table.shape[1])
+        self.bandwidth = checked_bandwidth(bandwidth, table.shape[1])
         self.is_linear = kind == "linear"
         coordinates = as_float64(table.matrix)
         require_finite(coordinates)
@@ -109,14 +119,45 @@ class Kernel(Matrix):
         np.fill_diagonal(array, self.diagonal())
         return array
 
-    # The linear kernel X Xᵀ is measured and multiplied through its points, however many they are.
+    # The linear kernel X Xᵀ is measured and multiplied through its points, however many they are. So is a radial one.
+
+    @cached_property
+    def radial_points(self) -> Floats | None:
+        """In bandwidths, if the kernel is radial, and they are dense and have squares."""
+        coordinates = self.points.coordinates
+        if not isinstance(self.function, Radial) or not isinstance(coordinates, np.ndarray):
+            return None
+        return coordinates / self.function.bandwidth if self.points.squared_lengths.max() < FARTHEST**2 else None
+
+    @cached_property
+    def product(self) -> "Product | None":
+        """To the last digits, for a radial kernel of many points."""
+        if self.n <= LARGEST_BY_STRIPS or self.radial_points is None:
+            return None
+        from mmfcli.matrices.kernels.products import Product
+
+        assert isinstance(self.function, Radial)
+        with workers():
+            return Product(self.function, as_dense(self.points.coordinates))
+
+    @property
+    def entries_per_pass(self) -> int:
+        """Those that a product computes."""
+        return self.product.entries if self.product else self.n**2
 
     @property
     def is_worth_loading(self) -> bool:
-        return not self.is_linear and super().is_worth_loading
+        return not self.is_linear and super().is_worth_loading and WORTH_FORMING * self.entries_per_pass > self.n**2
+
+    @property
+    def exponent(self) -> int:
+        return 0 if isinstance(self.function, Radial) else super().exponent
 
     @cached_property
     def size(self) -> Size:
+        if self.product:
+            with workers(), blas_threads(1):
+                return Size(0, float(self.product(np.ones(self.n), squared=True).sum()))
         if not self.is_linear:
             return super().size
         x = self._unit_points
@@ -131,13 +172,18 @@ class Kernel(Matrix):
         return scaled(self.points.coordinates, -safe_exponent(self.points.coordinates))
 
     def times(self, x: Floats) -> Floats:
-        return self._unit_points @ (self._unit_points.T @ x) if self.is_linear else super().times(x)
+        if self.is_linear:
+            return self._unit_points @ (self._unit_points.T @ x)
+        if not self.product:
+            return super().times(x)
+        with workers(), blas_threads(1):
+            return self.product(x)
 
     def transposed_times(self, y: Floats) -> Floats:
         return self.times(y)
 
 
-def _checked(bandwidth: float | Sequence[float] | None, columns: int) -> float | list[float] | None:
+def checked_bandwidth(bandwidth: float | Sequence[float] | None, columns: int) -> float | list[float] | None:
     if bandwidth is None:
         return None
     widths = np.asarray(bandwidth, np.float64).ravel()

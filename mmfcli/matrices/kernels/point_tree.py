@@ -31,20 +31,21 @@ class PointTree(NamedTuple):
         return len(self.radii).bit_length() - 2
 
 
-def tree_of(coordinates: Floats) -> PointTree:
+def tree_of(coordinates: Floats, finest: int = FINEST, in_boxes: bool = False) -> PointTree:
+    """With `in_boxes`, a node is halved along its widest coordinate instead."""
     n, dimensions = coordinates.shape
-    depth = ((n - 1) // FINEST).bit_length()
+    depth = ((n - 1) // finest).bit_length()
     nodes = 2 << depth
     firsts, lasts = np.zeros((2, nodes), np.int64)
     lasts[1] = n
     tree = PointTree(coordinates.copy(), np.arange(n), firsts, lasts, np.empty((nodes, dimensions)), np.zeros(nodes))
     for level in range(depth + 1):
-        split_evenly(divide, 1 << level, dimensions * (n >> level), 1 << level, level < depth, tree)
+        split_evenly(divide, 1 << level, dimensions * (n >> level), 1 << level, level < depth, in_boxes, tree)
     return tree
 
 
 @compiled
-def divide(first: int, last: int, offset: int, halves: bool, tree: PointTree) -> None:
+def divide(first: int, last: int, offset: int, halves: bool, in_boxes: bool, tree: PointTree) -> None:
     """Find the balls of these nodes of one level, and with `halves` sort their points into two."""
     for node in range(offset + first, offset + last):
         start, stop = tree.firsts[node], tree.lasts[node]
@@ -65,7 +66,7 @@ def divide(first: int, last: int, offset: int, halves: bool, tree: PointTree) ->
             middle = (start + stop) // 2
             tree.firsts[2 * node], tree.lasts[2 * node] = start, middle
             tree.firsts[2 * node + 1], tree.lasts[2 * node + 1] = middle, stop
-            places = along_principal_axis(points, centre, farthest)
+            places = along_widest_side(points) if in_boxes else along_principal_axis(points, centre, farthest)
             bring_lowest_first(places, points, tree.rows[start:stop], middle - start)
 
 
@@ -103,6 +104,24 @@ def along_principal_axis(points: Floats, centre: Floats, farthest: int) -> Float
         for k in range(dimensions):
             places[i] += (points[i, k] - centre[k]) * axis[k]
     return places
+
+
+@compiled
+def along_widest_side(points: Floats) -> Floats:
+    lows, highs = bounds_of(points)
+    return points[:, np.argmax(highs - lows)].copy()
+
+
+@compiled
+def bounds_of(points: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest of each coordinate."""
+    lows = np.full(points.shape[1], np.inf)
+    highs = -lows
+    for i in range(len(points)):
+        for k in range(points.shape[1]):
+            lows[k] = min(lows[k], points[i, k])
+            highs[k] = max(highs[k], points[i, k])
+    return lows, highs
 
 
 @compiled

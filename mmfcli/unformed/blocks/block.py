@@ -6,10 +6,11 @@ import numpy as np
 
 from mmfcli.rotations.reflectors import RotationArrays
 from mmfcli.runtime.arrays import Flags, Floats, Index, Int, Ints
+from mmfcli.runtime.cholesky import back_substitute
 from mmfcli.runtime.jit import compiled
 from mmfcli.search.blocks import block_reflectors
 from mmfcli.unformed.blocks.cloud import Cloud, entries, outer_gram
-from mmfcli.unformed.blocks.skeletons import back_substitute, interpolate
+from mmfcli.unformed.blocks.skeletons import interpolate
 
 # A skeleton has at most this many points for each row, and this many more. In many dimensions it would otherwise
 # keep every point, and take cubic time. Benchmark: points.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.matrices.kernels.formulas import dense_distances, evaluate
+from mmfcli.matrices.kernels.formulas import entries_among
 from mmfcli.matrices.kernels.functions import Radial
 from mmfcli.matrices.kernels.point_tree import FINEST, PointTree, gap, squared_distance, tree_of
 from mmfcli.runtime.arrays import TINY, Floats, Int, Ints
@@ -66,18 +66,7 @@ class Cloud(NamedTuple):
 
 @compiled
 def entries(cloud: Cloud, rows: Ints, columns: Ints) -> Floats:
-    points = cloud.tree.points
-    left = np.empty((len(rows), points.shape[1]))
-    by_dimension = np.empty((points.shape[1], len(columns)))
-    for i in range(len(rows)):
-        for k in range(points.shape[1]):
-            left[i, k] = points[rows[i], k]
-    for j in range(len(columns)):
-        for k in range(points.shape[1]):
-            by_dimension[k, j] = points[columns[j], k]
-    values = dense_distances(left, by_dimension)
-    evaluate(cloud.formula, cloud.bandwidth**-2, values.ravel())
-    return values
+    return entries_among(cloud.formula, cloud.bandwidth**-2, cloud.tree.points, rows, columns)
 
 
 @compiled

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mmfcli.runtime.arrays import Floats, Ints
+from mmfcli.runtime.cholesky import back_substitute
 from mmfcli.runtime.jit import compiled
 
 # Rounding in a Gram matrix, as a share of its largest entry.
@@ -65,16 +66,3 @@ def pivoted_cholesky(gram: Floats) -> tuple[Ints, Floats]:
         row[pivot] = 1 / scale
         left[pivot] = 0.0
     return pivots, factor
-
-
-@compiled
-def back_substitute(upper: Floats, x: Floats) -> None:
-    """Overwrite x with `upper⁻¹ x`."""
-    for i in range(len(x) - 1, -1, -1):
-        for later in range(i + 1, len(x)):
-            share = upper[i, later]
-            for c in range(x.shape[1]):
-                x[i, c] -= share * x[later, c]
-        scale = 1 / upper[i, i]
-        for c in range(x.shape[1]):
-            x[i, c] *= scale

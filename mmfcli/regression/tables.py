@@ -1,0 +1,80 @@
+"""Reading just the columns that a regression needs, from the training table and from that of new points."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from mmfcli.errors import MMFError, OptionError, naming, option
+from mmfcli.files.reading import from_file, matrix_in
+from mmfcli.files.text_files import table_in
+from mmfcli.formats.read_options import ReadOptions
+from mmfcli.formats.selection import places_of, some_columns
+from mmfcli.formats.source import Source
+from mmfcli.matrices.conversion import loaded
+from mmfcli.matrices.matrix import Matrix
+from mmfcli.regression.columns import are_names, labels_of, require_named
+from mmfcli.regression.model import Columns, Label
+from mmfcli.tables.column import MISSING, Column, NumberColumn
+from mmfcli.tables.points import columns_called, matrix_of
+
+Found = TypeVar("Found")
+
+
+def training_table_in(source: Source, options: ReadOptions, target: str) -> tuple[Matrix, Label]:
+    """The features and the target, which is returned as the table labels it. `use` names only features."""
+    with naming(source.name):
+        if source.format != "text":
+            whole = loaded(matrix_in(source, replace(options, use=None, ignore=None)))
+            names = {
+                number: label if isinstance(label, str) else None for number, label in enumerate(labels_of(whole), 1)
+            }
+            label = labels_of(whole)[_only(places_of([target], names, "target"))]
+            chosen = [labels_of(whole)[place] for place in places_of(options.use or [], names, "use")]
+            return some_columns(whole, _with_target(options, chosen, label)), label
+        table = table_in(source, options)
+        column = _only(columns_called(table, [target], "target"))
+        if column.is_text:
+            raise MMFError(f"{column} holds text, and regression predicts numbers")
+        chosen = [used.label for used in columns_called(table, options.use, "use")]
+        matrix = from_file(source, matrix_of(table, _with_target(options, chosen, column.label), is_of_points=True))
+        if column.label not in matrix.about["columns"]:
+            raise MMFError(
+                f"the target, {column}, is left out or taken for ids; name the features with {option('use')}"
+            )
+        return matrix, column.label
+
+
+def _only(found: list[Found]) -> Found:
+    if len(found) > 1:
+        raise OptionError(f"{option('target')} takes one column")
+    return found[0]
+
+
+def _with_target(options: ReadOptions, chosen: list[Label], target: Label) -> ReadOptions:
+    return replace(options, use=[*map(str, chosen), str(target)]) if chosen and target not in chosen else options
+
+
+def new_table_in(source: Source, options: ReadOptions, columns: Columns) -> Matrix:
+    """Of text, only the features and any complete target are read, so other columns may hold anything."""
+    with naming(source.name):
+        if source.format != "text":
+            return loaded(matrix_in(source, ReadOptions()))
+        table = table_in(source, ReadOptions(header=options.header))
+        labels = [column.label for column in table.columns]
+        ids = [name for name in options.id or [] if name in map(str, labels) or name.isdigit()]
+        wanted: list[Label] = []
+        if table.has_header and are_names(columns.features):
+            require_named(columns.features, labels)
+            wanted = list(columns.features)
+        elif not table.has_header and len(labels) == columns.width and not are_names(columns.features):
+            wanted = list(columns.features)
+        if wanted and columns.target in labels and _is_complete(table.columns[labels.index(columns.target)]):
+            wanted.append(columns.target)
+        return from_file(source, matrix_of(table, ReadOptions(use=list(map(str, wanted)), id=ids), is_of_points=True))
+
+
+def _is_complete(column: Column) -> bool:
+    if isinstance(column, NumberColumn):
+        return bool(np.isfinite(column.values).all())
+    return not column.is_text and MISSING.isdisjoint(column.texts())
