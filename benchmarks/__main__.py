@@ -22,6 +22,7 @@ SECTIONS = {
         lowrank.nystrom,
         clustering.cluster,
         clustering.labelled,
+        clustering.neighbours,
         solving.solve,
         solving.systems,
         signals.wavelets,

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from mmfcli.matrices.description import describe
     from mmfcli.matrices.graphs import diffusion, laplacian
     from mmfcli.matrices.kernels.kernel import Kernel
+    from mmfcli.matrices.kernels.neighbour_graphs import knn_graph
     from mmfcli.matrices.kernels.scales import standardize
     from mmfcli.matrices.matrix import Matrix
     from mmfcli.plots.results import plot
@@ -54,6 +55,7 @@ __all__ = [
     "diffusion",
     "factorize",
     "gallery",
+    "knn_graph",
     "laplacian",
     "load",
     "load_model",
@@ -85,6 +87,7 @@ _HOMES = {
     "describe": "matrices.description",
     "diffusion": "matrices.graphs",
     "factorize": "engine.factorize",
+    "knn_graph": "matrices.kernels.neighbour_graphs",
     "laplacian": "matrices.graphs",
     "load": "files.factor_file",
     "load_model": "regression.model_file",

@@ -21,6 +21,8 @@ OPERATIONS = (*POWERS, "transform", "inverse-transform", "compress")
 PARTS = ("approximation", "basis", "h", "core")
 FORMATS = ("mtx", "npz", "npy", "h5", "tsv", "csv")
 FAMILIES = ("kronecker", "hierarchical", "factorizable", "low-rank", "points", "grid", "hubs")
+# Points and distances become a graph that joins each to this many others. Benchmark: neighbours.
+NEIGHBORS = 15
 DEFAULT_TOL = 0.25
 MAX_ITERATIONS = 5000
 # Of a regression: the residual that is allowed, in deviations of the noise, and the iterations.

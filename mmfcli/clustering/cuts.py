@@ -36,6 +36,7 @@ class Criterion(NamedTuple):
     power: float
     scrap: float
     fixed_count: bool
+    resolution: float = 1.0
 
 
 MODULARITY = Criterion(power=0.0, scrap=0.0, fixed_count=False)
@@ -62,7 +63,7 @@ class Subtrees(NamedTuple):
 
 @inline
 def score(inner: float, volume: float, criterion: Criterion) -> float:
-    modularity = inner - volume * volume
+    modularity = inner - criterion.resolution * volume * volume
     if criterion.power == 0:
         return modularity
     least = PENALIZED_SHARE * criterion.scrap
@@ -89,9 +90,9 @@ def weights_in_tree(tree: MergeTree, labels: Ints) -> Weights:
     return Weights(inner / unit, np.bincount(labels, tree.degrees) / unit)
 
 
-def best_cut(tree: MergeTree) -> Ints:
+def best_cut(tree: MergeTree, resolution: float) -> Ints:
     """The cut of greatest modularity."""
-    return clusters_after(tree, merges_of_best_cut(subtrees_of(tree)))
+    return clusters_after(tree, merges_of_best_cut(subtrees_of(tree), resolution))
 
 
 def best_cut_into(tree: MergeTree, count: int, criterion: Criterion) -> Ints:
@@ -130,11 +131,11 @@ def add_up(pairs: Ints, weights: Floats, degrees: Floats) -> Subtrees:
 
 
 @compiled
-def merges_of_best_cut(subtrees: Subtrees) -> Flags:
+def merges_of_best_cut(subtrees: Subtrees, resolution: float) -> Flags:
     """Keep a subtree in one piece if that beats the best cuts of its two children."""
     children, inner, volumes = subtrees
     n = len(children) + 1
-    best = inner - volumes * volumes
+    best = inner - resolution * volumes * volumes
     merged = np.zeros(2 * n - 1, np.bool_)
     for node in range(n, 2 * n - 1):
         apart = best[children[node - n, 0]] + best[children[node - n, 1]]

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
 from mmfcli.clustering import cuts
 from mmfcli.clustering.cuts import Weights
-from mmfcli.clustering.refinement import ClusterGraph, refined
+from mmfcli.clustering.hierarchy import tree_around, with_sharp_top
+from mmfcli.clustering.local.graph import ClusterGraph
+from mmfcli.clustering.local.leiden import leiden
+from mmfcli.clustering.local.refinement import refined
 from mmfcli.clustering.small_parts import (
     Partition,
     around_scraps,
@@ -26,55 +28,60 @@ from mmfcli.runtime.arrays import Flags, Ints
 # second for this many cycles in each. Benchmarks: labelled, cluster.
 SMALL, ATTEMPTS = 100_000, 4
 MEDIUM, CYCLES = 400_000, 2
-# Building the tree takes this share of a cycle's time.
-TREE_SHARE = 0.6
 
 
-def partition_graph(
-    weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
-) -> Partition:
-    """Into `count` clusters, or as many as give the greatest modularity."""
-    if count is None:
-        return Partition(_searched(weights, None, rng, tell))
+def communities_of(
+    graph: ClusterGraph, resolution: float, rng: np.random.Generator, tell: Callable[[float], None]
+) -> Ints:
+    """As many clusters as give the greatest modularity."""
+    criterion = cuts.MODULARITY._replace(resolution=resolution)
+    if len(graph.data) > SMALL:
+        return leiden(graph, criterion, rng, tell)
+    found = [leiden(graph, criterion, rng, tell) for _ in range(ATTEMPTS)]
+    return max(found, key=lambda labels: graph.score_of(labels, criterion))
+
+
+def divided(graph: ClusterGraph, count: int, rng: np.random.Generator, tell: Callable[[float], None]) -> Partition:
+    """Into `count` clusters."""
+    weights = graph.as_matrix()
 
     def search(kept: Flags, count: int) -> tuple[Ints, Weights]:
-        part = weights if kept.all() else weights[kept][:, kept]
+        part = graph if kept.all() else ClusterGraph.of(weights[kept][:, kept])
         labels = _searched(part, count, rng, tell)
-        return labels, ClusterGraph.of(part).weights_of(labels)
+        return labels, part.weights_of(labels)
 
-    return around_scraps(components_of(weights), weights.sum(axis=1), count, search)
+    return around_scraps(components_of(weights), graph.volumes, count, search)
 
 
-def _searched(
-    weights: sp.csr_array, count: int | None, rng: np.random.Generator, tell: Callable[[float], None]
-) -> Ints:
-    """Build a tree, cut it, refine the cut; then again with a tree that respects the refined clusters."""
-    graph = ClusterGraph.of(weights)
-    criterion = balanced(count) if count else cuts.MODULARITY
-    attempts = ATTEMPTS if weights.nnz <= SMALL else 1
+def _searched(graph: ClusterGraph, count: int, rng: np.random.Generator, tell: Callable[[float], None]) -> Ints:
+    """Build a tree, cut it, refine the cut; then again with a tree that respects the refined clusters.
+
+    The first attempt's tree is built around the graph's communities, and any other's freely.
+    """
+    weights = graph.as_matrix()
+    criterion = balanced(count)
+    free_attempts = ATTEMPTS if weights.nnz <= SMALL else 0
     cycles = CYCLES if weights.nnz <= MEDIUM else 1
-    found = []
-    free_trees = []
-    for attempt in range(attempts):
-        labels = None
+    communities = leiden(graph, cuts.MODULARITY, rng, lambda share: None)
+    first_trees = [tree_around(graph, communities, rng)]
+    first_trees += [DiffusionCoarsening(weights, rng).tree() for _ in range(free_attempts)]
+    found: list[Ints] = []
+    for first_tree in first_trees:
         for cycle in range(cycles):
-            tree = DiffusionCoarsening(weights, rng, labels).tree()
-            if labels is None:
-                free_trees.append(tree)
-            tell((attempt * cycles + cycle + TREE_SHARE) / (attempts * cycles))
-            cut = cuts.best_cut_into(tree, count, criterion) if count else cuts.best_cut(tree)
-            labels = refined(graph, tree, cut, criterion, rng)
-            found.append(labels)
-    best = found[-1] if attempts == 1 else max(found, key=lambda labels: graph.score_of(labels, criterion))
-    if count and (sharper := far_sharper_cut(best, free_trees, graph.weights_of)):
+            tell((1 + len(found)) / (1 + len(first_trees) * cycles))
+            tree = DiffusionCoarsening(weights, rng, found[-1]).tree() if cycle else first_tree
+            found.append(refined(graph, tree, cuts.best_cut_into(tree, count, criterion), criterion, rng))
+    best = max(found, key=lambda labels: graph.score_of(labels, criterion))
+    first_trees[0] = with_sharp_top(first_trees[0], graph, communities)
+    if sharper := far_sharper_cut(best, first_trees, graph.weights_of):
         return refined(graph, *sharper, rng)
     return best
 
 
-def partition_tree(tree: MergeTree, count: int | None) -> Partition:
-    """As `partition_graph`. Without the graph, the cut cannot be refined."""
+def partition_tree(tree: MergeTree, count: int | None, resolution: float) -> Partition:
+    """Into `count` clusters, or by modularity. Without the graph, the cut cannot be refined."""
     if count is None:
-        return Partition(cuts.best_cut(tree))
+        return Partition(cuts.best_cut(tree, resolution))
 
     def search(kept: Flags, count: int) -> tuple[Ints, Weights]:
         part = pruned(tree, kept)

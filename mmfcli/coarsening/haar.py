@@ -96,12 +96,15 @@ class DiffusionCoarsening(Coarsening):
         self.probes = self.probes.take(kept, axis=0)
         return kept
 
-    def tree(self) -> MergeTree:
-        """Merge what is left, down to one row."""
-        while len(self.nodes) > 1:
+    def merged_down_to(self, rows: int) -> tuple[Ints, Floats]:
+        """Merge on. Returns all merges so far, as `MergeTree` has them."""
+        while len(self.nodes) > rows:
             most = max(1, int(Search.pace * len(self.nodes)))
             self.merge(self.propose(Quota(int(REQUIRED_SHARE * most), most)))
-        return MergeTree(np.concatenate(self._merged_nodes), np.concatenate(self._merged_weights), self.degrees)
+        return np.concatenate(self._merged_nodes), np.concatenate(self._merged_weights)
+
+    def tree(self) -> MergeTree:
+        return MergeTree(*self.merged_down_to(1), self.degrees)
 
 
 @compiled

@@ -6,15 +6,15 @@ import scipy.sparse as sp
 from mmfcli.coarsening.kinds import EQUAL
 from mmfcli.errors import MMFError, option
 from mmfcli.matrices.graphs import without_diagonal
+from mmfcli.matrices.kernels.neighbour_graphs import locally_scaled
 from mmfcli.matrices.validation import real_array
+from mmfcli.options import NEIGHBORS
 from mmfcli.runtime.arrays import Array, Floats, Ints, strips
 
 # A dense matrix is thinned to about this many entries, but to no fewer than the second figure in a row.
 # Benchmark: cluster.
 THINNED = 4_000_000
 FEWEST_IN_ROW = 64
-# Distances become a graph that joins each row to this many others.
-NEIGHBOURS = 15
 # Rows are worked on in strips of this many entries.
 STRIP = 2**21
 
@@ -49,16 +49,13 @@ def nearest_neighbours(distances: Array) -> sp.csr_array:
             f"{option('kind', 'distances')} needs entries of at least zero, and this matrix has negative ones"
         )
     if isinstance(distances, np.ndarray):
-        rows, columns = _nearest_entries(distances, min(NEIGHBOURS, n - 1))
+        rows, columns = _nearest_entries(distances, min(NEIGHBORS, n - 1))
         lengths = distances[rows, columns]
     else:
         entries = sp.coo_array(without_diagonal(distances))
         rows, columns = entries.coords
         lengths = entries.data
-    scales = np.bincount(rows, lengths, n) / np.maximum(np.bincount(rows, minlength=n), 1)
-    weights = np.exp(-np.square(lengths / np.where(scales > 0, scales, 1)[rows]))
-    one_way = sp.csr_array((weights, (rows, columns)), (n, n))
-    return real_array(one_way + one_way.T)
+    return real_array(locally_scaled(rows, columns, lengths, n))
 
 
 def _nearest_entries(distances: Floats, count: int) -> tuple[Ints, Ints]:

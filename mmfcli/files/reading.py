@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from typing import Any, cast
 
@@ -33,10 +34,11 @@ def read(path: str | PathLike[str], *, threads: int | None = None, **options: An
         threads: by default all cores.
         options: the command line's options for inputs:
             dataset: the matrix to read from a file that holds several.
-            derive: as `--as`: a graph's "laplacian", "normalized-laplacian" or "diffusion", or a kind of `Kernel`
-                of rows of points.
+            derive: as `--as`: a graph's "laplacian", "normalized-laplacian" or "diffusion"; or of rows of points,
+                a kind of `Kernel`, or "knn" for their `knn_graph`.
             bandwidth: of that kernel, as for `Kernel`.
             degree: of "polynomial"; by default 3.
+            neighbors: of "knn". With a graph's operator, that is of the points' `knn_graph`.
             symmetrize: average the matrix with its transpose, or mirror a lone triangle.
             bipartite: take the two ends of edges, or the rows and the columns of a matrix, as two kinds of node.
             text: what plain text holds, "edges" or "table", if that is in doubt.
@@ -73,6 +75,39 @@ def matrix_in(source: Source, options: ReadOptions) -> Matrix:
         matrix = _derived(_stored(source, options), options)
     matrix.read_with = options.given()
     return matrix
+
+
+def graph_or_points_in(source: Source, options: ReadOptions) -> Matrix:
+    """As `matrix_in`. Unless the options say what to make of it, a table of points gives its `knn_graph`."""
+    from mmfcli.matrices.kernels.neighbour_graphs import is_table_of_points
+
+    as_points = replace(options, derive="knn")
+    if options.derive or options.bipartite or options.symmetrize:
+        return matrix_in(source, options)
+    if options.neighbors:
+        return matrix_in(source, as_points)
+    with naming(source.name):
+        if options.use and _is_text_of_points(source, options):  # named columns pass for ends, whatever they hold
+            return matrix_in(source, as_points)
+        try:
+            stored = _stored(source, options)
+        except MMFError:
+            if not _is_text_of_points(source, options):
+                raise
+            stored = _stored(source, as_points)
+            if not is_table_of_points(stored):
+                raise
+        matrix = _derived(stored, as_points) if is_table_of_points(stored) else stored
+    matrix.read_with = options.given()
+    return matrix
+
+
+def _is_text_of_points(source: Source, options: ReadOptions) -> bool:
+    if source.format != "text" or options.text:
+        return False
+    from mmfcli.files.text_files import holds_points
+
+    return holds_points(source, options)
 
 
 def vectors_in(source: Source, options: ReadOptions, nodes: Ids) -> Matrix:
@@ -129,16 +164,22 @@ def from_file(source: Source, matrix: Matrix) -> Matrix:
 
 def _derived(stored: Matrix, options: ReadOptions) -> Matrix:
     matrix: Matrix
+    if options.takes_points:
+        stored = loaded(stored)
+        if not isinstance(options.bandwidth, list) and (place := swamping_column(stored)) is not None:
+            label = stored.about["columns"][place] if "columns" in stored.about else place + 1
+            stored.about = stored.about | {"swamped_by": label}
     if options.derive in KERNELS:
         degree = 3 if options.degree is None else options.degree
-        points = loaded(stored)
-        matrix = kernel = Kernel(points, options.derive, options.bandwidth, degree)
+        matrix = kernel = Kernel(stored, options.derive, options.bandwidth, degree)
         matrix.about = stored.about | {"as": options.derive}
-        if not isinstance(kernel.bandwidth, list) and (place := swamping_column(points)) is not None:
-            matrix.about["swamped_by"] = stored.about["columns"][place] if "columns" in stored.about else place + 1
         if kernel.bandwidth:
             matrix.about["bandwidth"] = kernel.bandwidth
         return matrix
+    if options.takes_points:
+        from mmfcli.matrices.kernels.neighbour_graphs import knn_graph
+
+        stored = knn_graph(stored, options.neighbors)
     if options.derive in GRAPH_OPERATORS:
         matrix = graph_operator(stored, options.derive, options.symmetrize)
         matrix.about = matrix.about | {"as": options.derive}

@@ -9,12 +9,12 @@ from mmfcli.formats.source import Source
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.networks.edge_list import graph_of
 from mmfcli.networks.nodes import as_table, not_edges
-from mmfcli.options import KERNELS
 from mmfcli.runtime.arrays import Ids
 from mmfcli.tables import names
 from mmfcli.tables.header import FirstRow
 from mmfcli.tables.labels import Labels, labels_of
 from mmfcli.tables.points import (
+    columns_called,
     is_labelled_matrix,
     matrix_of,
     only_numbers_rows,
@@ -25,7 +25,8 @@ from mmfcli.tables.reading import read_table
 from mmfcli.tables.table import Table
 from mmfcli.tables.text import Start, start_of
 
-# No edge has this many attributes.
+# An edge seldom has more numbers than the first figure, and never the second of attributes.
+MOST_EDGE_NUMBERS = 7
 WIDEST_EDGE = 10_000
 
 
@@ -41,8 +42,8 @@ def matrix_in_text(source: Source, options: ReadOptions) -> Matrix:
     for keyword in ("unweighted", "repeats"):
         if getattr(options, keyword):
             raise MMFError(f"it is not an edge list, so {option(keyword)} does not apply")
-    matrix = matrix_of(table, options, options.derive in KERNELS)
-    is_of_points = options.derive in KERNELS or options.bipartite
+    matrix = matrix_of(table, options, options.takes_points)
+    is_of_points = options.takes_points or options.bipartite
     if matrix.nodes is None and matrix.n == matrix.shape[1] and not is_of_points:
         matrix.nodes = matrix.column_ids
     return matrix
@@ -53,6 +54,17 @@ def table_in(source: Source, options: ReadOptions) -> Table:
     start = start_of(source)
     _is_octave_matrix(source, start)
     return read_table(source, start, options)
+
+
+def holds_points(source: Source, options: ReadOptions) -> bool:
+    """Whether a table cannot be edges, since an end would have decimals, or it has too many numbers a row."""
+    table = table_in(source, options)
+    ignored = columns_called(table, options.ignore, "ignore")
+    columns = columns_called(table, options.use, "use") or [column for column in table.columns if column not in ignored]
+    if any(names.is_called(names.END, column.name) for column in columns[:2]):
+        return False
+    has_decimals = any(not column.is_text and (column.floats() % 1 > 0).any() for column in columns[:2])
+    return has_decimals or sum(not column.is_text for column in columns) > MOST_EDGE_NUMBERS
 
 
 def vectors_in_text(source: Source, options: ReadOptions, nodes: Ids) -> Matrix:
@@ -82,7 +94,7 @@ def labels_in_text(source: Source, options: ReadOptions, nodes: Ids) -> Labels:
 def _asks_for_table(options: ReadOptions) -> bool:
     if options.text:
         return options.text == "table"
-    return options.derive in KERNELS or options.standardize or options.id is not None
+    return options.takes_points or options.standardize or options.id is not None
 
 
 def _has_labelled_rows(table: Table) -> bool:

@@ -8,7 +8,7 @@ from mmfcli.errors import OptionError, option
 from mmfcli.options import GRAPH_OPERATORS, KERNELS, RADIAL_KERNELS, one_of
 
 TEXT_KINDS = ("edges", "table")
-DERIVED = (*GRAPH_OPERATORS, *KERNELS, "none")
+DERIVED = (*GRAPH_OPERATORS, "knn", *KERNELS, "none")
 REPEATS = ("sum", "mean", "max")
 GRAPH_FORMATS = ("gml", "graphml", "gexf", "pajek")
 # The options that apply only to some formats, and those formats.
@@ -29,6 +29,7 @@ class ReadOptions:
     derive: str | None = None
     bandwidth: float | list[float] | None = None
     degree: int | None = None
+    neighbors: int | None = None
     symmetrize: bool = False
     unweighted: bool = False
     text: str | None = None
@@ -55,10 +56,16 @@ class ReadOptions:
             raise OptionError(f"{option('bandwidth')} goes with {option('derive')} {', '.join(RADIAL_KERNELS)}")
         if self.degree is not None and self.derive != "polynomial":
             raise OptionError(f"{option('degree')} goes with {option('derive', 'polynomial')}")
+        if self.neighbors is not None and self.derive not in ("knn", *GRAPH_OPERATORS):
+            raise OptionError(f"{option('neighbors')} goes with {option('derive')} knn, {', '.join(GRAPH_OPERATORS)}")
         if self.use and self.ignore:
             raise OptionError(f"give {option('use')} or {option('ignore')}, not both")
-        if self.bipartite and self.derive in KERNELS:
+        if self.bipartite and self.takes_points:
             raise OptionError(f"{option('bipartite')} makes a graph, and {option('derive', self.derive)} takes points")
+
+    @property
+    def takes_points(self) -> bool:
+        return self.derive in ("knn", *KERNELS) or self.neighbors is not None
 
     def with_header(self, header: bool | None) -> Self:
         return replace(self, header=header)
@@ -75,7 +82,7 @@ class ReadOptions:
         inherited = {name: recorded[name] for name in asdict(self) if name in recorded}
         replaced = [name for name, formats in FORMATS_OF.items() if file_format not in formats]
         if self.derive not in (None, inherited.get("derive")):
-            replaced += ["bandwidth", "degree"]
+            replaced += ["bandwidth", "degree", "neighbors"]
         if self.use or self.ignore:
             replaced += ["use", "ignore"]
         kept = {name: value for name, value in inherited.items() if name not in replaced}

@@ -86,7 +86,7 @@ def _check_indices(a: Any) -> None:
 
 def require_square(shape: tuple[int, ...]) -> None:
     if shape[0] != shape[1]:
-        advice = either(python="`mmfcli.Kernel`", shell="--as rbf or --as linear")
+        advice = either(python="`mmfcli.Kernel` or `mmfcli.knn_graph`", shell="--as rbf, --as linear or --as knn")
         raise MMFError(f"the matrix is {shape[0]:,} × {shape[1]:,}, not square; for rows of points, use {advice}")
 
 

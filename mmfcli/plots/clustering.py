@@ -1,6 +1,6 @@
 """The picture of a clustering: its dendrogram, beside the matrix in that order."""
 
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,7 +16,8 @@ from mmfcli.matrices.vectors import ids_or_numbers
 from mmfcli.plots.canvas import PIXELS, drawing, image_of, show_images
 from mmfcli.runtime.arrays import Floats, Ints
 
-COLOURS = 10
+# Matplotlib's colours, but for its grey.
+COLOURS = [f"C{number}" for number in range(10) if number != 7]
 # Up to this many nodes are named, each by at most this many letters.
 MOST_NAMES = 60
 NAME_LETTERS = 24
@@ -34,8 +35,9 @@ def draw_clustering(found: Clustering, subject: InMemory | Factorization) -> Fig
     with drawing(10.5, 7) as figure:
         tree, matrix = figure.subplots(1, 2, width_ratios=(1, 2), sharey=True)
         show_images([matrix], {title: image_of(subject, layout.leaves)}, shown)
-        _draw_tree(tree, found.linkage, layout, labels)
-        _outline_clusters(matrix, labels)
+        colours = _colours_of(labels)
+        _draw_tree(tree, found.linkage, layout, labels, colours)
+        _outline_clusters(matrix, labels, colours)
         if shown <= MOST_NAMES:
             nodes = ids_or_numbers(found.nodes, len(found.labels))[layout.leaves]
             names = [printable(node)[:NAME_LETTERS] for node in nodes.tolist()]
@@ -44,7 +46,7 @@ def draw_clustering(found: Clustering, subject: InMemory | Factorization) -> Fig
     return figure
 
 
-def _draw_tree(ax: Axes, linkage: Floats, layout: Dendrogram, labels: Ints) -> None:
+def _draw_tree(ax: Axes, linkage: Floats, layout: Dendrogram, labels: Ints, colours: dict[int, str]) -> None:
     n = len(linkage) + 1
     starts, sizes = layout.starts, layout.sizes
     middles = starts + sizes / 2
@@ -60,19 +62,35 @@ def _draw_tree(ax: Axes, linkage: Floats, layout: Dendrogram, labels: Ints) -> N
     ]
     lines = np.array(corners).transpose(2, 0, 1)
     ends = zip(labels[starts[merges]], labels[starts[merges] + sizes[merges] - 1], strict=True)
-    colours = [_colour(start) if start == end else "black" for start, end in ends]
-    ax.add_collection(LineCollection(list(lines), colors=colours, linewidths=1 if len(labels) <= PIXELS else 0.6))
+    by_line = [colours.get(start, "grey") if start == end else "black" for start, end in ends]
+    ax.add_collection(LineCollection(list(lines), colors=by_line, linewidths=1 if len(labels) <= PIXELS else 0.6))
     ax.set(xlim=(HEADROOM * heights[-1] or 1, lines[:, :, 0].min(initial=heights[-1])), xlabel="halvings")
     ax.spines["left"].set_visible(False)
     ax.tick_params(left=False, labelleft=False)
 
 
-def _outline_clusters(ax: Axes, labels: Ints) -> None:
-    bounds = np.flatnonzero(np.diff(labels, prepend=-1, append=-1))
-    for low, high in pairwise(bounds.tolist()):
-        if high - low > len(labels) / PIXELS:
-            ax.plot([low, high, high, low, low], [low, low, high, high, low], color=_colour(labels[low]), linewidth=1.2)
+def _visible_runs(labels: Ints) -> list[tuple[int, int]]:
+    """Where each cluster that is wider than a pixel starts and stops."""
+    bounds = np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()
+    return [(low, high) for low, high in pairwise(bounds) if high - low > len(labels) / PIXELS]
 
 
-def _colour(label: int) -> str:
-    return f"C{label % COLOURS}"
+def _colours_of(labels: Ints) -> dict[int, str]:
+    """They go round in the picture's sequence, so that neighbours differ."""
+    shown = dict.fromkeys(int(labels[low]) for low, _ in _visible_runs(labels))
+    return dict(zip(shown, cycle(COLOURS)))
+
+
+def _outline_clusters(ax: Axes, labels: Ints, colours: dict[int, str]) -> None:
+    """Those that have the height for it are numbered, at the right."""
+    runs = _visible_runs(labels)
+    for low, high in runs:
+        ax.plot([low, high, high, low, low], [low, low, high, high, low], color=colours[labels[low]], linewidth=1.2)
+    numbered = [(low, high) for low, high in runs if high - low >= len(labels) / MOST_NAMES]
+    numbers = ax.secondary_yaxis("right")
+    numbers.set_yticks(
+        [(low + high) / 2 for low, high in numbered], [str(labels[low]) for low, _ in numbered], fontsize=8
+    )
+    numbers.set_ylabel("cluster")
+    for text, (low, _) in zip(numbers.get_yticklabels(), numbered, strict=True):
+        text.set_color(colours[labels[low]])

@@ -4,7 +4,7 @@ from os import PathLike
 
 from matplotlib.figure import Figure
 
-from mmfcli.clustering.communities import Clustering
+from mmfcli.clustering.communities import Clustering, graph_for
 from mmfcli.errors import MMFError, OptionError
 from mmfcli.factors.factorization import Factorization
 from mmfcli.lowrank.comparison import Comparison
@@ -48,7 +48,7 @@ def plot(
                 result, _of_size(matrix, result.n) if matrix is not None and is_formed else None
             )
         case Clustering() if matrix is not None:
-            subject = matrix if isinstance(matrix, Factorization) else _of_size(matrix, len(result.labels))
+            subject = matrix if isinstance(matrix, Factorization) else _of_size(graph_for(matrix), len(result.labels))
             figure = draw_clustering(result, subject)
         case _:
             raise OptionError(

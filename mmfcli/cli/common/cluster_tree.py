@@ -15,7 +15,7 @@ SMALLEST_OPENED = 0.02
 def top_of_tree(found: Clustering) -> Tree:
     """Open the largest branches that hold several clusters, up to a screenful. Isolated nodes are left out."""
     n = len(found.labels)
-    leaves, starts, sizes = dendrogram(found.linkage, found.isolated)
+    leaves, starts, sizes = dendrogram(found.outline, found.isolated)
     closed: dict[int, Tree] = {}
 
     def branch(node: int) -> Tree:
@@ -30,9 +30,9 @@ def top_of_tree(found: Clustering) -> Tree:
 
     def children(node: int) -> list[int]:
         """Of the first node down from this one that has shown leaves on both sides."""
-        pair = found.linkage[node - n, :2].astype(int)
+        pair = found.outline[node - n, :2].astype(int)
         while not sizes[pair].all():
-            pair = found.linkage[pair[sizes[pair].argmax()] - n, :2].astype(int)
+            pair = found.outline[pair[sizes[pair].argmax()] - n, :2].astype(int)
         return pair.tolist()
 
     root = branch(2 * n - 2)

@@ -11,7 +11,7 @@ import click
 from mmfcli.cli.common.session import VECTOR_KEYWORDS, Session
 from mmfcli.errors import MMFError, OptionError, printable
 from mmfcli.formats.read_options import DERIVED, REPEATS, TEXT_KINDS, ReadOptions
-from mmfcli.options import FORMATS, GRAPH_OPERATORS, KERNELS, KINDS
+from mmfcli.options import FORMATS, GRAPH_OPERATORS, KERNELS, KINDS, NEIGHBORS
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -99,12 +99,16 @@ READ_OPTIONS = (
         "derive",
         type=click.Choice(DERIVED),
         metavar="MATRIX",
-        help=f"Use a graph's {', '.join(GRAPH_OPERATORS)}; the {', '.join(KERNELS)} kernel of rows of points; or none.",
+        help=f"Use a graph's {', '.join(GRAPH_OPERATORS)}; of rows of points, their knn graph or "
+        f"the {', '.join(KERNELS)} kernel; or none.",
     ),
     click.option(
         "--bandwidth", type=Bandwidths(), help="Of the kernel: one, or one a column.  [default: the median distance]"
     ),
     count_option("--degree", help="Of --as polynomial.  [default: 3]"),
+    count_option(
+        "--neighbors", metavar="K", help=f"Of --as knn, or for the operator of that graph.  [default: {NEIGHBORS}]"
+    ),
     click.option("--symmetrize", is_flag=True, help="Average with the transpose, or mirror a lone triangle."),
     click.option("--bipartite", is_flag=True, help="An edge's two ends, or rows and columns, are two kinds of node."),
     click.option("--text", type=click.Choice(TEXT_KINDS), help="What plain text holds, if in doubt."),

@@ -45,7 +45,7 @@ class Share(NamedTuple):
 
 
 class Product:
-    """`K(targets, sources) @ x`, with each entry of K within about `accuracy`. With no targets, K is exactly symmetric."""
+    """`K(targets, sources) @ x`, with each entry within about `accuracy`. With no targets, K is exactly symmetric."""
 
     def __init__(self, function: Radial, sources: Floats, targets: Floats | None = None, accuracy: float = 0) -> None:
         accuracy = max(accuracy, FULL_ACCURACY)

@@ -1,0 +1,1 @@
+"""Improving clusters by local moves, on a graph and on its contractions."""
