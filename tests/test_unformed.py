@@ -14,7 +14,7 @@ from mmfcli.matrices.on_disk import DiskMatrix
 from mmfcli.runtime import memory
 from mmfcli.unformed.blocks import levels
 from mmfcli.unformed.blocks.definite import made_semidefinite
-from mmfcli.unformed.blocks.skeletons import interpolate
+from mmfcli.unformed.blocks.skeletons import interpolate, pivoted_cholesky
 from tests.support import assert_is_mmf, dense, kernel, random_symmetric
 
 N = 1500
@@ -234,7 +234,7 @@ def test_the_tree_holds_every_point_and_misses_no_neighbour(rng, n):
 def test_a_skeleton_stands_for_its_rows(rng, allowance):
     z = rng.standard_normal((30, 12)) * 0.5 ** np.arange(12) @ rng.standard_normal((12, 80))
     weights = rng.standard_normal((7, 30))
-    pivots, few, missed = interpolate(z @ z.T, weights, allowance, 30)
+    pivots, few, missed = interpolate(pivoted_cholesky(z @ z.T), weights, allowance, 30)
     assert len(pivots) <= 13
     assert np.square(weights @ z - few @ z[pivots]).sum() == pytest.approx(missed, abs=1e-10)
     assert missed <= allowance

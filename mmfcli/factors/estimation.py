@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mmfcli.factors.factorization import Factorization
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.runtime.arrays import TINY, Floats, Ints, squared_rows, strips
 from mmfcli.runtime.progress import Progress
@@ -49,9 +50,7 @@ def estimate_error(
         """Each row's squared error, and how much its squared norm exceeds the approximation's, over its chance."""
         distinct, places = np.unique(rows, return_inverse=True)
         exact = matrix.rows(distinct).T
-        units = np.zeros(exact.shape)
-        units[distinct, np.arange(len(distinct))] = 1
-        approximate = approximation @ units
+        approximate = _columns_of(approximation, distinct, matrix.n)
         excess = squared_rows(exact.T) - squared_rows(approximate.T)
         exact -= approximate
         return squared_rows(exact.T)[places] / chances[rows], excess[places] / chances[rows]
@@ -70,6 +69,14 @@ def estimate_error(
         if uncertainty <= CERTAIN_ENOUGH * error and (done or ROUND * matrix.n > AMPLE_ENTRIES):
             break
     return Estimate(float(error), float(uncertainty), float(squared_norm))
+
+
+def _columns_of(approximation: Approximation, which: Ints, n: int) -> Floats:
+    if isinstance(approximation, Factorization):
+        return approximation.rows(which).T
+    units = np.zeros((n, len(which)))
+    units[which, np.arange(len(which))] = 1
+    return approximation @ units
 
 
 def _chances(approximation: Approximation, n: int) -> tuple[Ints, Floats]:

@@ -236,7 +236,11 @@ class Factorization(LinearOperator):
         """The rows `which` of the approximation."""
         units = np.zeros((self.n, len(which)))
         units[which, np.arange(len(which))] = 1
-        return self._matmat(units).T
+        if len(which) > COLUMNS:
+            return self._matmat(units).T
+        self.rotations.reaching(np.asarray(which), self.n).apply(units)
+        self._from_coefficients(units, Diagonalized(self.diagonal, self.core.__matmul__))
+        return units.T
 
     def toarray(self) -> Floats:
         """All of the approximation, dense."""
@@ -268,12 +272,16 @@ class Factorization(LinearOperator):
 
         def apply(block: Floats) -> None:
             self._rotate(block)
-            core = function.on_core(block[self.core_rows])
-            block *= function.weights if block.ndim == 1 else function.weights[:, None]
-            block[self.core_rows] = core
-            self._rotate(block, inverse=True)
+            self._from_coefficients(block, function)
 
         return self._by_columns(x, apply)
+
+    def _from_coefficients(self, block: Floats, function: Diagonalized) -> None:
+        """Overwrite w with `Qᵀ f(H) w`."""
+        core = function.on_core(block[self.core_rows])
+        block *= function.weights if block.ndim == 1 else function.weights[:, None]
+        block[self.core_rows] = core
+        self._rotate(block, inverse=True)
 
     def _by_columns(self, given: ArrayLike, overwrite: Callable[[Floats], None]) -> Floats:
         """Apply an operation that works in place to a copy of a vector, or of columns."""

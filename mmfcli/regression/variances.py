@@ -13,8 +13,8 @@ from mmfcli.solvers.kernels.shifted import LEAST_SHIFT, Shifted, factor_among, f
 # The figures here are measured by the benchmark `deviations`.
 # A new point is conditioned on the first of these numbers of neighbours at which the farther half of them lowers
 # its deviation by less than the share that follows.
-NEIGHBOURS = (96, 400)
-SETTLED = 0.03
+NEIGHBOURS = (128, 400)
+SETTLED = 0.02
 # Below this roughness, noise is what neighbours fight, and far points count too. A ring of neighbours then has the
 # second share of those numbers, and each further ring comes from a sample that is so many times sparser.
 NOISY = 1.0

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
+from mmfcli.runtime.arrays import Flags, Floats, Index, Ints, offsets
 from mmfcli.runtime.jit import compiled
 
 # What compiled code takes for `Rotations`: `support`, `starts`, `sizes` and `values`.
@@ -78,12 +78,40 @@ class Rotations:
         """The same rotations with row i called `rows[i]`."""
         return replace(self, support=rows[self.support])
 
+    def reaching(self, rows: Ints, n: int) -> Self:
+        """Only the rotations that change a vector of n entries which is zero but in these rows."""
+        is_reached = np.zeros(n, bool)
+        is_reached[rows] = True
+        acts = spread(self.arrays, is_reached)
+        if acts.all():
+            return self
+        return type(self)(
+            self.support, self.starts[acts], self.sizes[acts], self.values[np.repeat(acts, self.sizes - 1)]
+        )
+
     def apply(self, x: Floats, inverse: bool = False) -> None:
         """Overwrite a C-ordered vector, or matrix of columns, with `Q x` or `Qᵀ x`."""
         if x.ndim == 1:
             reflect_vector(x, self.arrays, inverse)
         else:
             reflect_columns(x, self.arrays, inverse)
+
+
+@compiled
+def spread(rotations: RotationArrays, is_reached: Flags) -> Flags:
+    """Which rotations act on a row that has been reached, and so reach all of theirs."""
+    support, starts, sizes, _ = rotations
+    acts = np.zeros(len(sizes), np.bool_)
+    for r in range(len(sizes)):
+        rows = support[starts[r] : starts[r] + sizes[r]]
+        for row in rows:
+            if is_reached[row]:
+                acts[r] = True
+                break
+        if acts[r]:
+            for row in rows:
+                is_reached[row] = True
+    return acts
 
 
 @compiled

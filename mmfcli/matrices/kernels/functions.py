@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,9 +22,9 @@ FAR = 2e4
 FEW_DIMENSIONS = 12
 # A squared distance below this share of a point's squared length has lost too many digits for its root.
 CANCELLED = 1e-4
-# A kernel's reach is found in this many steps a bandwidth, up to this many bandwidths.
-REACH_STEPS = 16
-FARTHEST_REACH = 48
+# A kernel is tabulated at this many distances a bandwidth, up to this many bandwidths.
+STEPS = 16
+WIDEST = 48
 # Points whose squared distance is below this share of their squared lengths may be one point.
 SAME_POINT = 1e-14
 
@@ -46,6 +47,17 @@ class Points:
     @property
     def dimensions(self) -> int:
         return self.coordinates.shape[1]
+
+
+class Falloff(NamedTuple):
+    """A radial kernel's values at even steps from zero."""
+
+    values: Floats
+    steps: float  # in a distance of 1
+
+    def reach(self, entry: float) -> float:
+        """A distance past which all entries are below this one."""
+        return int(np.count_nonzero(self.values > entry)) / self.steps
 
 
 class KernelFunction(ABC):
@@ -108,10 +120,9 @@ class Radial(KernelFunction):
         evaluate(self.formula, self.rate, values.ravel())
         return values
 
-    def reach(self, entry: float) -> float:
-        """A distance past which all entries are below this one."""
-        distances = self.bandwidth * np.arange(REACH_STEPS * FARTHEST_REACH) / REACH_STEPS
-        return self.bandwidth * np.count_nonzero(self.of_squares(distances**2) > entry) / REACH_STEPS
+    def falloff(self) -> Falloff:
+        distances = np.arange(STEPS * WIDEST + 1) * (self.bandwidth / STEPS)
+        return Falloff(self.of_squares(distances**2), STEPS / self.bandwidth)
 
     def between(self, left: Points, right: Points) -> Floats:
         is_far = left.squared_lengths.max() > FAR * self.bandwidth**2

@@ -56,7 +56,7 @@ class Product:
         self.targets = self.sources if targets is None else boxes_of(targets, order)
         has_grids = len(self.sources.sites) > len(sources) or len(self.targets.sites) > len(self.targets.rows)
         widest = widest_boxes(function, order, accuracy) if has_grids else np.empty(0)
-        reach = function.reach(accuracy)
+        reach = function.falloff().reach(accuracy)
         pairs = interactions(self.targets, self.sources, self.is_symmetric, widest, function.bandwidth, reach)
         entries = np.cumsum((pairs[:, 1] - pairs[:, 0]) * (pairs[:, 3] - pairs[:, 2]))
         self.entries = int(entries[-1]) if len(pairs) else 0

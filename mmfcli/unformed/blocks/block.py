@@ -10,7 +10,7 @@ from mmfcli.runtime.cholesky import back_substitute
 from mmfcli.runtime.jit import compiled
 from mmfcli.search.blocks import block_reflectors
 from mmfcli.unformed.blocks.cloud import Cloud, entries, outer_gram
-from mmfcli.unformed.blocks.skeletons import interpolate
+from mmfcli.unformed.blocks.skeletons import Pivoted, interpolate, pivoted_cholesky
 
 # A skeleton has at most this many points for each row, and this many more. In many dimensions it would otherwise
 # keep every point, and take cubic time. Benchmark: points.
@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     """A block's directions, the faintest first."""
 
     block: Block
-    outer_gram: Floats  # of the skeleton
+    outer_gram: Pivoted  # of the skeleton
     directions: Floats  # as rows
     squared_norms: Floats  # of the row that each direction makes
     costs: Floats  # of each as a wavelet of its own, which keeps its diagonal entry
@@ -86,7 +86,7 @@ def surveyed(cloud: Cloud, block: Block) -> Survey:
     for i in range(len(gram)):
         squared_norms[i] = max(squared_norms[i], 0.0)
         costs[i] = 2 * max(squared_norms[i] - diagonals[i] ** 2, 0.0)
-    return Survey(block, outer, directions, squared_norms, costs)
+    return Survey(block, pivoted_cholesky(outer), directions, squared_norms, costs)
 
 
 @compiled

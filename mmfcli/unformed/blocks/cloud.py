@@ -6,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfcli.matrices.kernels.formulas import entries_among
-from mmfcli.matrices.kernels.functions import Radial
+from mmfcli.matrices.kernels.functions import Falloff, Radial
 from mmfcli.matrices.kernels.point_tree import FINEST, PointTree, gap, squared_distance, tree_of
 from mmfcli.runtime.arrays import TINY, Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, inline
 
-# The kernel is tabulated at this many distances a bandwidth, up to this many bandwidths.
-STEPS = 16
-WIDEST = 48
 # Entries below this are left out of samples.
 NEGLIGIBLE = 1e-12
 
@@ -45,23 +42,17 @@ class Cloud(NamedTuple):
     tree: PointTree
     formula: int
     bandwidth: float
-    falloff: Floats  # the kernel, tabulated
+    falloff: Falloff
     halves_wide_nodes: bool
 
     @classmethod
     def of(cls, function: Radial, coordinates: Floats) -> "Cloud":
-        distances = np.arange(STEPS * WIDEST + 1) * (function.bandwidth / STEPS)
         is_cheap = coordinates.shape[1] <= CHEAP_DIMENSIONS
-        falloff = function.of_squares(distances**2)
-        return cls(tree_of(coordinates), function.formula, function.bandwidth, falloff, is_cheap)
+        return cls(tree_of(coordinates), function.formula, function.bandwidth, function.falloff(), is_cheap)
 
     @property
     def n(self) -> int:
         return len(self.tree.points)
-
-    def reach(self, entry: float) -> float:
-        """A distance past which all entries are below this one."""
-        return self.bandwidth * np.count_nonzero(self.falloff > entry) / STEPS
 
 
 @compiled
@@ -87,7 +78,6 @@ def sample_outside(cloud: Cloud, node: int, rows: Ints) -> tuple[Ints, Floats]:
     The rest of the tree is cut into a number of nodes, finely where the kernel varies most.
     """
     tree = cloud.tree
-    steps = STEPS / cloud.bandwidth
     count = FEWEST_NODES + int(NODES_PER_POINT * len(rows))
     most = (1 + MOST_EXTRA) * count
     is_crowded = widest_group(tree, node) <= CROWDED_RADIUS * cloud.bandwidth
@@ -103,7 +93,7 @@ def sample_outside(cloud: Cloud, node: int, rows: Ints) -> tuple[Ints, Floats]:
         ancestor >>= 1
     while offered:
         for other in offered:
-            claim = claim_of(tree, other, gap_to_rows(tree, other, node, rows), cloud.falloff, steps, notable)
+            claim = claim_of(cloud, other, gap_to_rows(tree, other, node, rows), notable)
             if claim >= 0 and 2 * other >= len(tree.radii):
                 finest.append(other)
             elif claim >= 0:
@@ -153,15 +143,17 @@ def gap_to_rows(tree: PointTree, other: Int, node: Int, rows: Ints) -> float:
 
 
 @inline
-def claim_of(tree: PointTree, node: Int, gap: float, falloff: Floats, steps: float, notable: float) -> float:
+def claim_of(cloud: Cloud, node: Int, gap: float, notable: float) -> float:
     """How much there is to gain by halving a node across this gap. Negative if the node can be left out."""
+    tree = cloud.tree
+    falloff, steps = cloud.falloff
     radius = tree.radii[node]
     largest = falloff[int(min(gap * steps, len(falloff) - 1))]
     if largest < NEGLIGIBLE:
         return -1.0
     size = tree.lasts[node] - tree.firsts[node]
     claim = np.sqrt(size) * largest * (radius / (gap + radius + TINY)) ** ANGLE_POWER
-    is_urgent = radius * steps > WIDE_RADIUS * STEPS and largest > notable
+    is_urgent = radius > WIDE_RADIUS * cloud.bandwidth and largest > notable
     return URGENT * (1 + claim) if is_urgent else claim
 
 

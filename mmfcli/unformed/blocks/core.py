@@ -33,7 +33,7 @@ class Entries(NamedTuple):
 
 def near_blocks(cloud: Cloud, count: int, block: int, negligible: float) -> Ints:
     """Of a level's `count` blocks, the later ones whose entries with this one may have a larger squared norm."""
-    reach = cloud.reach(negligible**0.5 * count / cloud.n)
+    reach = cloud.falloff.reach(negligible**0.5 * count / cloud.n)
     return near_nodes(cloud.tree, count + block, reach) - count
 
 

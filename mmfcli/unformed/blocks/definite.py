@@ -1,10 +1,13 @@
 """Keeping a core semidefinite, though its blocks come from different approximations."""
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import solve_triangular
 
-from mmfcli.runtime.arrays import Array, as_dense, strips
+from mmfcli.runtime.arrays import Array, Floats, as_dense, strips
+from mmfcli.runtime.threads import each
 
 # The diagonal is first raised by this many times the root of a block's squared error, then by the second figure
 # times as much each time. Where that cannot be checked, by the third figure.
@@ -14,10 +17,10 @@ UNCHECKED_SHIFT = 4.5
 # A core of up to this many rows is first checked as it is.
 SMALL_CORE = 1000
 # A check may take this many multiplications a point, and always the second figure.
-CHECK_PER_POINT = 2 * 10**4
-LEAST_CHECK = 5 * 10**9
-# However narrow the band, it is checked this many rows at a time.
-LEAST_BLOCK = 256
+CHECK_PER_POINT = 5 * 10**4
+LEAST_CHECK = 10**10
+# It takes this many rows at a time.
+STRIP = 192
 
 
 def made_semidefinite(core: Array, squared_error: float, points: int) -> Array:
@@ -40,23 +43,26 @@ def made_semidefinite(core: Array, squared_error: float, points: int) -> Array:
 
 
 def _is_definite(a: Array, width: int, shift: float) -> bool:
-    """`a + shift · I`, whose entries lie within `width` of the diagonal, by Cholesky's method on blocks of that size.
+    """`a + shift · I`, whose entries lie within `width` of the diagonal, by Cholesky's method on strips of its rows.
 
-    NumPy's lets go of the interpreter, unlike SciPy's for bands, so Ctrl-C need not wait.
+    LAPACK's own would take one core, and for a band it would hold the interpreter, so that Ctrl-C had to wait.
     """
-    coupling = None
-    for rows in strips(a.shape[0], max(width, LEAST_BLOCK)):
-        block = np.array(as_dense(a[rows, rows]))
-        np.fill_diagonal(block, block.diagonal() + shift)
-        if coupling is not None:
-            block -= coupling.T @ coupling
+    n = a.shape[0]
+    left = each(lambda rows: np.array(as_dense(a[rows, rows.start : rows.stop + width])), strips(n, STRIP))
+
+    def eliminate(panel: Floats, later: int) -> None:
+        columns = panel[:, later * STRIP :]
+        left[later][: columns.shape[1], : columns.shape[1]] -= columns[:, :STRIP].T @ columns
+
+    while left:
+        strip = left.pop(0)
+        size = len(strip)
         try:
-            lower = np.linalg.cholesky(block.T)
+            lower = np.linalg.cholesky(strip[:, :size] + shift * np.eye(size))
         except np.linalg.LinAlgError:
             return False
-        if rows.stop < a.shape[0]:
-            following = as_dense(a[rows, rows.stop : rows.stop + len(block)])
-            coupling = solve_triangular(lower, following, lower=True, check_finite=False)
+        panel = solve_triangular(lower, strip[:, size:], lower=True, check_finite=False)
+        each(partial(eliminate, panel), range(len(strips(panel.shape[1], STRIP))))
     return True
 
 

@@ -1,5 +1,7 @@
 """Describing many rows of a kernel through a few of its points."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mmfcli.runtime.arrays import Floats, Ints
@@ -10,13 +12,20 @@ from mmfcli.runtime.jit import compiled
 ROUNDING = 1e-15
 
 
+class Pivoted(NamedTuple):
+    """Some rows Z have the Gram matrix `factorᵀ factor`. On the `pivots`, the factor is upper triangular."""
+
+    pivots: Ints
+    factor: Floats
+
+
 @compiled
-def interpolate(gram: Floats, weights: Floats, allowance: float, most: int) -> tuple[Ints, Floats, float]:
+def interpolate(gram: Pivoted, weights: Floats, allowance: float, most: int) -> tuple[Ints, Floats, float]:
     """Few of the rows Z with this Gram matrix, weights on them that nearly give `weights @ Z`, and the squared error.
 
     That is within the allowance, unless it would take more than `most` rows.
     """
-    pivots, factor = pivoted_cholesky(gram)
+    pivots, factor = gram
     coefficients = factor @ weights.T
     count = len(pivots)
     missed = 0.0
@@ -37,8 +46,8 @@ def interpolate(gram: Floats, weights: Floats, allowance: float, most: int) -> t
 
 
 @compiled
-def pivoted_cholesky(gram: Floats) -> tuple[Ints, Floats]:
-    """The pivots, and R with `gram ≈ Rᵀ R`, until what is left is rounding."""
+def pivoted_cholesky(gram: Floats) -> Pivoted:
+    """Until what is left is rounding."""
     size = len(gram)
     left = np.empty(size)
     floor = 0.0
@@ -50,7 +59,7 @@ def pivoted_cholesky(gram: Floats) -> tuple[Ints, Floats]:
     for step in range(size):
         pivot = np.argmax(left)
         if left[pivot] <= floor:
-            return pivots[:step], factor[:step]
+            return Pivoted(pivots[:step], factor[:step].copy())
         pivots[step] = pivot
         row = factor[step]
         for i in range(size):
@@ -65,4 +74,4 @@ def pivoted_cholesky(gram: Floats) -> tuple[Ints, Floats]:
             left[i] -= row[i] ** 2
         row[pivot] = 1 / scale
         left[pivot] = 0.0
-    return pivots, factor
+    return Pivoted(pivots, factor)
