@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 
 import mmfcli
 from mmfcli import Kernel, OptionError, cluster, gallery, knn_graph
-from mmfcli.clustering import communities
 from mmfcli.clustering.hierarchy import Rule, merge_greedily
 from mmfcli.clustering.local import moves
 from mmfcli.clustering.local.graph import ClusterGraph
@@ -107,7 +106,7 @@ def test_the_tree_is_built_on_demand_from_the_graph_as_it_was(monkeypatch):
     a = gallery.hierarchical(256)[0]
     expected = cluster(a).linkage
     with monkeypatch.context() as patch:
-        patch.delattr(communities, "tree_around")
+        patch.delattr("mmfcli.clustering.result.tree_around")
         found = cluster(a)
     a.data[:] = a.indices[:] = 0
     np.testing.assert_equal(pickle.loads(pickle.dumps(found)).linkage, expected)
@@ -195,21 +194,39 @@ def test_a_sample_of_a_kernel_keeps_its_cuts(rng, bandwidth):
     assert left @ sample @ ~left == pytest.approx(left @ exact @ ~left, rel=0.1)
 
 
-def test_a_large_kernel_is_clustered_without_being_formed(monkeypatch):
-    x, truth = gallery.points(6000)
-    kernel = Kernel(x, "rbf", 1.0)
-    formed = cluster(kernel.toarray(), 5, truth=truth)
-    monkeypatch.delattr(Kernel, "block")
-    found = cluster(kernel, 5, truth=truth)
-    assert found.estimated
-    assert found.agreement.ami >= formed.agreement.ami - 0.03
-    assert found.modularity == pytest.approx(formed.modularity, abs=0.02)
+@pytest.mark.parametrize(("bandwidth", "count"), [(None, None), (None, 3), (0.1, 3)])
+def test_a_large_kernel_is_clustered_without_being_formed(monkeypatch, bandwidth, count):
+    x, truth = make_blobs(5200, centers=[[0, 0], [10, 0], [0, 10]], random_state=0)
+    kernel = Kernel(x, "rbf", bandwidth)
+    weights = kernel.toarray() - np.eye(5200)
+    monkeypatch.setattr(kernel, "require_memory", pytest.fail)
+    found = cluster(kernel, count, truth=truth, memberships=True)
+    members = np.eye(len(found.sizes))[found.labels]
+    between = members.T @ weights @ members / weights.sum()
+    assert found.estimated and found.has_structure
+    assert found.agreement.ari > 0.98
+    assert found.modularity == pytest.approx(between.trace() - np.square(between.sum(axis=1)).sum(), abs=0.01)
+    assert hierarchy.is_valid_linkage(found.linkage)
+    assert np.mean(found.memberships.argmax(axis=1) == found.labels) > 0.99
+    assert mmfcli.plot(found, kernel).axes
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_chance_is_that_of_simple_graphs(seed):
+    assert 0.28 < cluster(mmfcli.read(KARATE), seed=seed).chance_modularity < 0.37
+    assert cluster(nx.star_graph(30), seed=seed).chance_modularity == pytest.approx(0)
+    assert cluster(1 + np.kron(np.eye(3), np.full((20, 20), 0.2)), seed=seed).has_structure
+
+
+def test_named_columns_of_integers_are_said_to_be_edges(cli, rng):
+    pd.DataFrame(rng.integers(99, size=(600, 2)), columns=["age", "score"]).to_csv("t.csv", index=False)
+    assert "--as knn" in cli("cluster", "t.csv")["notes"][0]
 
 
 def test_the_samples_of_a_kernel_are_no_communities(rng):
     x = rng.random((20_000, 1))
-    labels = cluster(Kernel(x, "rbf", 0.05)).labels
-    assert 3 <= labels.max() <= 7
+    labels = cluster(Kernel(x, "rbf", 0.001)).labels
+    assert np.count_nonzero(np.diff(labels[np.argsort(x[:, 0])])) < 0.02 * len(x)
 
 
 def test_the_plot_numbers_its_clusters_and_keeps_neighbours_apart():

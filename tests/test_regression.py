@@ -319,3 +319,48 @@ def test_the_plot_suits_the_dimensions(rng, tmp_path, dimensions, label):
     if dimensions == 3:
         with pytest.raises(OptionError, match="holdout"):
             mmfcli.plot(regress(frame, "y"))
+
+
+@pytest.mark.parametrize("target", ["rounded", "rare", "counts"])
+def test_coarse_targets_keep_their_frequencies(rng, target):
+    x = rng.integers(5, size=(2000, 2))
+    y = {
+        "rounded": np.round(x @ [1, 2] + 0.3 * rng.standard_normal(2000)),
+        "rare": rng.random(2000) < 0.04,
+        "counts": rng.poisson(20 + 5 * x[:, 0]),
+    }[target]
+    within = pd.Series(1.0 * y).groupby(x @ [1, 5]).var().mean()
+    assert GaussianProcess().fit(x, y).model_.prior.noise == pytest.approx(within, rel=0.25)
+
+
+def test_notes_name_a_wild_target_and_a_noise_that_is_too_small(rng):
+    table = np.column_stack(waves(rng, 200, noise=0))
+    assert regress(table, 3).notes == []
+    assert "solved with a noise" in regress(table, 3, noise=0).notes[0]
+    table[17, 2] = -999
+    assert "row 18" in regress(table, 3).notes[0]
+
+
+def test_a_time_is_a_feature_and_new_ids_may_repeat(cli):
+    pd.DataFrame({"t": np.arange(1, 41), "y": np.sin(np.arange(1, 41) / 4)}).to_csv("t.csv", index=False)
+    Path("new.csv").write_text("id,t\n7,2.5\n7,30.5\n")
+    cli("regress", "t.csv", "--target", "y", "--at", "new.csv", "-o", "p.csv")
+    np.testing.assert_allclose(
+        pd.read_csv("p.csv")[["id", "mean"]], [[7, np.sin(2.5 / 4)], [7, np.sin(30.5 / 4)]], 1e-2
+    )
+    Path("new.csv").write_text("t\n1,5\n2,25\n")
+    assert "decimal" in cli.refusal("regress", "t.csv", "--target", "y", "--at", "new.csv", "-o", "p.csv")
+
+
+def test_each_table_names_its_own_dataset(cli, rng):
+    table = np.column_stack(waves(rng, 50))
+    np.savez("both.npz", old=table[:40], new=table[40:])
+    words = "regress", "both.npz", "--dataset", "old", "--target", 3, "--at", "both.npz"
+    assert cli(*words, "--at-dataset", "new")["predicted"] == 10
+    assert "--at-dataset" in cli.refusal(*words)
+
+
+def test_a_new_frame_may_hold_anything_else():
+    train, new = (pd.read_csv(file, index_col="site") for file in (TERRAIN[0], NEW))
+    found = regress(train, "height", new.assign(remark="wet", height="unknown")).new
+    np.testing.assert_equal(found.mean, regress(train, "height", new).new.mean)

@@ -5,15 +5,16 @@ import scipy.sparse as sp
 
 from mmfcli.clustering.local.graph import ClusterGraph
 from mmfcli.clustering.partitioning import communities_of, divided
-from mmfcli.runtime.arrays import Floats, Ints
+from mmfcli.runtime.arrays import Ints
+from mmfcli.runtime.jit import compiled
 
 # The figures here are measured by the benchmark `labelled`.
-# The random graph has a sample of the nodes: at most this many, and no more than have the second figure of edges.
-# Its modularity hardly depends on its size.
+# A graph of more nodes than this is stood in for by a sample of them, whose modularity by chance is about the same.
+# The sample has at most the second figure of edges.
 SAMPLED_NODES = 5000
-SAMPLED_EDGES = 300_000
-# Ends of edges are paired within this many classes of weight.
-WEIGHT_CLASSES = 8
+SAMPLED_EDGES = 2_000_000
+# Each edge is offered this many swaps.
+SWAPS = 4
 # Random graphs are drawn until they have this many edges in all, or are this many.
 ENOUGH_EDGES = 3000
 MOST_GRAPHS = 10
@@ -37,19 +38,41 @@ def by_chance(graph: ClusterGraph, count: int | None, resolution: float, seed: i
 
 
 def _rewired(weights: sp.csr_array, rng: np.random.Generator) -> sp.csr_array:
-    """The configuration model: cut the edges in half, and join the halves at random."""
-    degrees = np.diff(weights.indptr)
-    linked = np.flatnonzero(degrees)
-    size = min(SAMPLED_NODES, max(SAMPLED_EDGES * len(linked) // weights.nnz, 2))
-    ends = weights[rng.permutation(linked)[:size]].tocoo()
-    sequence = np.lexsort((rng.random(ends.nnz), _classes(ends.data)))
-    first, second = sequence[: ends.nnz // 2 * 2].reshape(-1, 2).T
-    is_loop = ends.row[first] == ends.row[second]
-    first, second = first[~is_loop], second[~is_loop]
-    values = (ends.data[first] + ends.data[second]) / 2
-    one_way = sp.csr_array((values, (ends.row[first], ends.row[second])), (ends.shape[0],) * 2)
+    """With no loop and no repeated edge, and the weights dealt out anew."""
+    n = weights.shape[0]
+    edges: Ints
+    if n <= SAMPLED_NODES:
+        edges = np.column_stack(sp.triu(weights, 1).coords).astype(np.int64)
+        swap_ends(edges, n, rng.integers(2 * len(edges), size=(SWAPS, len(edges))))
+    else:
+        n, edges = _of_sampled_degrees(np.diff(weights.indptr), rng)
+    one_way = sp.csr_array((rng.choice(weights.data, len(edges)), tuple(edges.T)), (n, n))
     return sp.csr_array(one_way + one_way.T)
 
 
-def _classes(values: Floats) -> Ints:
-    return np.searchsorted(np.quantile(values, np.arange(1, WEIGHT_CLASSES) / WEIGHT_CLASSES), values)
+def _of_sampled_degrees(degrees: Ints, rng: np.random.Generator) -> tuple[int, Ints]:
+    """The configuration model: halves of edges, joined at random."""
+    degrees = rng.permutation(degrees[degrees > 0])[:SAMPLED_NODES]
+    n = max(int(np.searchsorted(np.cumsum(degrees), 2 * SAMPLED_EDGES)), 2)
+    halves = rng.permutation(np.repeat(np.arange(n), degrees[:n]))
+    first, second = np.sort(halves[: len(halves) // 2 * 2].reshape(-1, 2)).T
+    return n, np.column_stack(np.divmod(np.unique((first * n + second)[first != second]), n))
+
+
+@compiled
+def swap_ends(edges: Ints, n: int, partners: Ints) -> None:
+    """Turn the edges a–b and c–d into a–d and c–b, where those are new. A partner is an edge, and which end is c."""
+    is_taken = np.eye(n, dtype=np.bool_)
+    for a, b in edges:
+        is_taken[a, b] = is_taken[b, a] = True
+    for offers in partners:
+        for edge, offer in enumerate(offers):
+            other, end = divmod(offer, 2)
+            a, b = edges[edge]
+            c, d = edges[other, end], edges[other, 1 - end]
+            if is_taken[a, d] or is_taken[c, b]:
+                continue
+            is_taken[a, b] = is_taken[b, a] = is_taken[c, d] = is_taken[d, c] = False
+            is_taken[a, d] = is_taken[d, a] = is_taken[c, b] = is_taken[b, c] = True
+            edges[edge, 1] = d
+            edges[other, 1 - end] = b

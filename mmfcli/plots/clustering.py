@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from mmfcli.clustering.communities import Clustering
 from mmfcli.clustering.linkage import Dendrogram, dendrogram
+from mmfcli.clustering.result import Clustering
 from mmfcli.errors import printable
 from mmfcli.factors.factorization import Factorization
 from mmfcli.matrices.in_memory import InMemory

@@ -2,15 +2,19 @@
 
 from os import PathLike
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from mmfcli.clustering.communities import Clustering, graph_for
+from mmfcli.clustering.communities import graph_for
+from mmfcli.clustering.result import Clustering
 from mmfcli.errors import MMFError, OptionError
 from mmfcli.factors.factorization import Factorization
 from mmfcli.lowrank.comparison import Comparison
 from mmfcli.lowrank.leverage import Coherence
 from mmfcli.matrices.conversion import MatrixLike, square
 from mmfcli.matrices.in_memory import InMemory
+from mmfcli.matrices.kernels.kernel import Kernel
+from mmfcli.matrices.kernels.neighbour_graphs import sampled_kernel
 from mmfcli.matrices.on_disk import DiskMatrix
 from mmfcli.plots.canvas import save
 from mmfcli.plots.clustering import draw_clustering
@@ -48,7 +52,9 @@ def plot(
                 result, _of_size(matrix, result.n) if matrix is not None and is_formed else None
             )
         case Clustering() if matrix is not None:
-            subject = matrix if isinstance(matrix, Factorization) else _of_size(graph_for(matrix), len(result.labels))
+            subject = (
+                matrix if isinstance(matrix, Factorization) else _of_size(_as_clustered(matrix), len(result.labels))
+            )
             figure = draw_clustering(result, subject)
         case _:
             raise OptionError(
@@ -58,6 +64,11 @@ def plot(
     if path is not None:
         save(figure, path)
     return figure
+
+
+def _as_clustered(a: MatrixLike) -> InMemory:
+    matrix = graph_for(a)
+    return sampled_kernel(matrix, np.random.default_rng(0)) if isinstance(matrix, Kernel) else matrix
 
 
 def _of_size(a: MatrixLike, n: int) -> InMemory:

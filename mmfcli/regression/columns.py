@@ -1,9 +1,12 @@
 """Finding the features and the target among a table's columns."""
 
+from typing import Any
+
 import numpy as np
 
 from mmfcli.errors import MMFError, OptionError, option
 from mmfcli.formats.selection import listing
+from mmfcli.matrices.conversion import MatrixLike, as_matrix, is_from
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.validation import require_finite
 from mmfcli.regression.model import Columns, Label
@@ -43,6 +46,19 @@ def split_off(table: Matrix, target: Label) -> tuple[Floats, Floats, Columns]:
     values = features_of(table)
     columns = Columns(labels[:place] + labels[place + 1 :], labels[place], _width_of(table))
     return np.delete(values, place, axis=1), values[:, place].copy(), columns
+
+
+def new_table(a: MatrixLike, columns: Columns) -> Matrix:
+    """Of a DataFrame with all the features, only those and a target of numbers, so that the rest may be anything."""
+    frame: Any = a
+    if (
+        not is_from("pandas", "DataFrame", a)
+        or not are_names(columns.features)
+        or not {*columns.features} <= {*frame.columns}
+    ):
+        return as_matrix(a)
+    has_target = columns.target in frame and frame[[columns.target]].dtypes.iloc[0].kind in "biuf"
+    return as_matrix(frame[[*columns.features, columns.target] if has_target else columns.features])
 
 
 def matched(table: Matrix, columns: Columns) -> tuple[Floats, Floats | None, str]:

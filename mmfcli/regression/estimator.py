@@ -11,7 +11,7 @@ from mmfcli.errors import MMFError, OptionError
 from mmfcli.matrices.conversion import MatrixLike, as_matrix
 from mmfcli.matrices.vectors import real_vectors
 from mmfcli.options import MOST_KERNEL_ITERATIONS, REGRESSION_TOL
-from mmfcli.regression.columns import are_names, features_of, labels_of, matched
+from mmfcli.regression.columns import are_names, features_of, labels_of, matched, new_table
 from mmfcli.regression.model import Columns, Model
 from mmfcli.regression.training import Settings, prior_for, trained
 from mmfcli.runtime.arrays import Floats
@@ -60,7 +60,7 @@ class GaussianProcess:
     def predict(self, X: MatrixLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The means, and perhaps the deviations of new observations, which include the noise."""
         model = self._fitted()
-        points = matched(as_matrix(X), model.columns)[0]
+        points = matched(new_table(X, model.columns), model.columns)[0]
         with workers(self.threads):
             return (model.mean_at(points), model.std_at(points)) if return_std else model.mean_at(points)
 

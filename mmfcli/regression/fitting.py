@@ -24,6 +24,10 @@ MOST_COVERINGS = 3
 LOCAL_SHARE = 0.6
 # A first fit has at most this many groups. It chooses the kernel, and the distances by which the groups are drawn.
 FIRST_GROUPS = 24
+# Repeated rows are taken for copies, unless this share of the repeated points have differing targets, or there are
+# only the second figure of different targets.
+DIFFERING_SHARE = 0.5
+FEW_TARGETS = 20
 # A job has this many groups.
 BATCH = 4
 # A fit ends when a step gains less than this much a point, or after this many evaluations.
@@ -55,7 +59,7 @@ class Parameters(NamedTuple):
 def fitted(x: Floats, y: Floats, kind: str | None, given: Floats, seed: int, progress: Progress) -> Parameters:
     """For standardized columns. `given` has each bandwidth, the variance and the noise, or NaN to fit it."""
     rng = np.random.default_rng(seed)
-    x, y = _without_repeats(x, y, rng)
+    x, y = _without_copies(x, y, rng)
     dimensions = x.shape[1]
     usual = np.log([*[dimensions**0.5] * dimensions, 1, FIRST_NOISE])
     is_free = np.isnan(given)
@@ -118,10 +122,14 @@ class _Problem:
         return float(found.fun), with_free(found.x)
 
 
-def _without_repeats(x: Floats, y: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """A row that is there twice, target and all, would be proof of no noise."""
-    keys = np.column_stack([x, y]) @ rng.standard_normal(x.shape[1] + 1)
-    rows = np.unique(keys, return_index=True)[1]
+def _without_copies(x: Floats, y: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """A row that is there twice, target and all, would be proof of no noise; unless targets often agree by chance."""
+    points = x @ rng.standard_normal(x.shape[1])
+    rows = np.unique(points + y, return_index=True)[1]
+    visits = np.unique(points, return_counts=True)[1]
+    differing = len(rows) - len(visits)
+    if differing > DIFFERING_SHARE * np.count_nonzero(visits > 1) or len(np.unique(y)) <= FEW_TARGETS:
+        rows = np.arange(len(y))
     return x[rows], y[rows]
 
 

@@ -29,6 +29,10 @@ TOLD_POINTS = 4096
 Label = str | int
 
 
+def jitter_for(n: int) -> float:
+    return JITTER_IF_FORMED if n <= LARGEST_FORMED else JITTER
+
+
 class Prior(NamedTuple):
     """`y = mean + f(x) + e`. f has the covariance `variance · kernel`, and e the variance `noise`."""
 
@@ -39,7 +43,7 @@ class Prior(NamedTuple):
     mean: float
 
     def shift_for(self, n: int) -> float:
-        return max(self.noise / self.variance, JITTER_IF_FORMED if n <= LARGEST_FORMED else JITTER)
+        return max(self.noise / self.variance, jitter_for(n))
 
 
 class Columns(NamedTuple):

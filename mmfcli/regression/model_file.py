@@ -24,6 +24,8 @@ def save_model(model: Model, path: str | PathLike[str]) -> int:
         model: the `model` of a result of `regress`, or the `model_` of a `GaussianProcess`.
         path: the file, which is HDF5.
     """
+    if not isinstance(model, Model):
+        raise MMFError("save the `model` of a result of `regress`, or the `model_` of a `GaussianProcess`")
     about = model.prior._asdict() | model.columns._asdict() | model.convergence._asdict()
     return MODEL_FILE.write(path, about, {name: getattr(model, name).ravel() for name in MODEL_FILE.names})
 

@@ -12,8 +12,8 @@ from mmfcli.matrices.conversion import MatrixLike, as_matrix
 from mmfcli.matrices.matrix import Matrix
 from mmfcli.matrices.vectors import ByNode, ids_or_numbers
 from mmfcli.options import MOST_KERNEL_ITERATIONS, REGRESSION_TOL
-from mmfcli.regression.columns import are_names, matched, split_off
-from mmfcli.regression.model import Label, Model
+from mmfcli.regression.columns import are_names, matched, new_table, split_off
+from mmfcli.regression.model import Label, Model, jitter_for
 from mmfcli.regression.training import NO_EFFECT, Settings, mean_of, prior_for, trained
 from mmfcli.runtime.arrays import Flags, Floats, Ids
 from mmfcli.runtime.progress import Progress, silent
@@ -21,6 +21,9 @@ from mmfcli.runtime.threads import workers
 
 # 95% of a normal distribution is within this many deviations.
 INTERVAL = 1.959964
+# A target is an outlier if it is this many times as far from the median as the second share of them are.
+OUTLYING = 10
+BULK = 0.98
 
 
 class Scores(NamedTuple):
@@ -69,6 +72,15 @@ class Regression:
         widths = zip(model.columns.features, model.prior.bandwidth, strict=True)
         if constant := [label for label, width in widths if width == NO_EFFECT]:
             notes.append(f"Column {listing(constant)} is constant in the training rows, and has no effect.")
+        if model.prior.noise < (least := jitter_for(len(model.points)) * model.prior.variance):
+            notes.append(f"To keep the kernel definite, it was solved with a noise of {least:.3g}.")
+        distances = abs(model.targets - np.median(model.targets))
+        if distances.max() > OUTLYING * np.quantile(distances, BULK, method="lower") > 0:
+            row = int(distances.argmax())
+            notes.append(
+                f"The target in row {row + 1:,}, {model.targets[row]:.6g}, is far from all others. "
+                "If it is a mistake or a code for a missing value, remove it: it sways the fit."
+            )
         return notes
 
 
@@ -112,16 +124,16 @@ def regress(
     """
     settings = Settings(kind, bandwidth, variance, noise, tol, max_iterations, seed)
     tell = progress or silent
-    new = None if at is None else as_matrix(at)
     with workers(threads):
         if isinstance(train, Model):
             if target is not None or holdout is not None or settings != Settings():
                 raise OptionError(f"a model is fitted already, and takes only {option('at')}")
-            return _at(new, Regression(train), tell)
+            return _at(None if at is None else new_table(at, train.columns), Regression(train), tell)
         if target is None:
             raise OptionError(f"name the column to predict with {option('target')}")
         table = as_matrix(train)
         x, y, columns = split_off(table, target)
+        new = None if at is None else new_table(at, columns)
         if new is not None:
             matched(new, columns)  # refuses it before the work
         if holdout is None:

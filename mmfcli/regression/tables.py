@@ -16,7 +16,8 @@ from mmfcli.matrices.matrix import Matrix
 from mmfcli.regression.columns import are_names, labels_of, require_named
 from mmfcli.regression.model import Columns, Label
 from mmfcli.tables.column import MISSING, Column, NumberColumn
-from mmfcli.tables.points import columns_called, matrix_of
+from mmfcli.tables.names import ID, is_called
+from mmfcli.tables.points import columns_called, matrix_of, may_have_decimal_commas
 
 Found = TypeVar("Found")
 
@@ -37,6 +38,9 @@ def training_table_in(source: Source, options: ReadOptions, target: str) -> tupl
         if column.is_text:
             raise MMFError(f"{column} holds text, and regression predicts numbers")
         chosen = [used.label for used in columns_called(table, options.use, "use")]
+        others = [other for other in table.columns if other is not column]
+        if len(others) == 1 and others[0].name != "" and not (options.use or options.ignore or options.id):
+            chosen = [others[0].label]  # the one feature, though it may count the rows, as a time does
         matrix = from_file(source, matrix_of(table, _with_target(options, chosen, column.label), is_of_points=True))
         if column.label not in matrix.about["columns"]:
             raise MMFError(
@@ -59,8 +63,10 @@ def new_table_in(source: Source, options: ReadOptions, columns: Columns) -> Matr
     """Of text, only the features and any complete target are read, so other columns may hold anything."""
     with naming(source.name):
         if source.format != "text":
-            return loaded(matrix_in(source, ReadOptions()))
+            return loaded(matrix_in(source, ReadOptions(dataset=options.dataset)))
         table = table_in(source, ReadOptions(header=options.header))
+        if table.has_row_names and may_have_decimal_commas(table):
+            raise MMFError("the commas may be decimal or may follow the rows' names; write decimal points")
         labels = [column.label for column in table.columns]
         ids = [name for name in options.id or [] if name in map(str, labels) or name.isdigit()]
         wanted: list[Label] = []
@@ -71,7 +77,13 @@ def new_table_in(source: Source, options: ReadOptions, columns: Columns) -> Matr
             wanted = list(columns.features)
         if wanted and columns.target in labels and _is_complete(table.columns[labels.index(columns.target)]):
             wanted.append(columns.target)
-        return from_file(source, matrix_of(table, ReadOptions(use=list(map(str, wanted)), id=ids), is_of_points=True))
+        matrix = matrix_of(table, ReadOptions(use=list(map(str, wanted)), id=ids), is_of_points=True)
+        named = [column for column in table.columns if is_called(ID, column.name) and column.label not in wanted]
+        if wanted and named and matrix.nodes is None:  # they repeat, which does no harm here
+            matrix.nodes = named[0].ids()
+            matrix.about["id_column"] = named[0].label
+            matrix.about["left_out"].remove(named[0].label)
+        return from_file(source, matrix)
 
 
 def _is_complete(column: Column) -> bool:

@@ -10,7 +10,7 @@ from mmfcli.errors import MMFError, OptionError, option
 from mmfcli.matrices.kernels.kernel import checked_bandwidth
 from mmfcli.options import MOST_KERNEL_ITERATIONS, RADIAL_KERNELS, REGRESSION_TOL, integer, one_of
 from mmfcli.regression.fitting import MATERN_KERNELS, fitted
-from mmfcli.regression.model import Columns, Convergence, Model, Prior, shifted_kernel
+from mmfcli.regression.model import Columns, Convergence, Model, Prior, jitter_for, shifted_kernel
 from mmfcli.runtime.arrays import TINY, Floats
 from mmfcli.runtime.progress import Progress
 from mmfcli.runtime.threads import blas_threads
@@ -74,7 +74,7 @@ def prior_for(x: Floats, y: Floats, settings: Settings, progress: Progress) -> P
             bandwidth[varies] = found.bandwidths * spreads[varies]
         kind = found.kind
         variance = found.variance * scale**2 if variance is None else variance
-        noise = found.noise * scale**2 if noise is None else noise
+        noise = max(found.noise * scale**2, jitter_for(len(y)) * variance) if noise is None else noise
     return Prior(kind, bandwidth.tolist(), float(variance), float(noise), mean_of(y))
 
 

@@ -72,13 +72,17 @@ def ids_in(table: Table, column: Column) -> Ids:
     return column.ids()
 
 
-def rule_out_decimal_commas(table: Table) -> None:
+def may_have_decimal_commas(table: Table) -> bool:
     """`1,5` over `2,25` is two columns of integers, or one of decimals."""
     is_named = table.has_header and not table.has_row_names
     if table.separator != "," or len(table.columns) != 2 or is_named:
-        return
+        return False
     whole, fraction = (column.texts(slice(100)) for column in table.columns)
-    if all(cell.lstrip("-").isdigit() for cell in whole) and "".join(fraction).isdigit():
+    return all(cell.lstrip("-").isdigit() for cell in whole) and "".join(fraction).isdigit()
+
+
+def rule_out_decimal_commas(table: Table) -> None:
+    if may_have_decimal_commas(table):
         raise MMFError(
             "the commas may be decimal or may separate two columns; write decimal points, "
             f"or for two columns give {option('use', '1,2')}"

@@ -14,7 +14,7 @@ from mmfcli.formats.read_options import ReadOptions
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from mmfcli.clustering.communities import Clustering
+    from mmfcli.clustering.result import Clustering
     from mmfcli.factors.factorization import Factorization
     from mmfcli.matrices.matrix import Matrix
 
@@ -62,7 +62,7 @@ def cluster(
     """Find communities, and the hierarchy around them.
 
     The input is a graph, a Laplacian, a similarity matrix, distances with --kind, or a factor file made with
-    --objective smooth. A table of points is taken --as knn, unless --as names a kernel.
+    --objective smooth. A table that cannot be edges is taken for points, --as knn.
 
     \b
     Examples:
@@ -87,7 +87,7 @@ def cluster(
         subject = factors_in(source)
     else:
         with naming(source.name):
-            subject = graph_for(graph_or_points_in(source, reading), seed=choices["seed"])
+            subject = graph_for(graph_or_points_in(source, reading))
     nodes = ids_or_numbers(subject.nodes, subject.n)
     known, about_truth = session.labels(truth, of_vectors, nodes) if truth else (None, None)
 
@@ -122,12 +122,20 @@ def cluster(
 
 
 def _notes(found: "Clustering", count: int | None, reading: ReadOptions, about: Report) -> list[str]:
+    from mmfcli.tables.names import END, is_called
+
     notes = []
     if about.get("as") == "knn" and not reading.derive:
         notes.append(
             f"The rows were taken as points, each joined to its {about['neighbors']:,} nearest (--as knn). "
             "For links between rows and columns, use --bipartite."
         )
+    if about.get("as") == "knn" and count is None and len(found.sizes) > 1:
+        notes.append("Modularity also divides a single large cloud; --clusters or a lower --resolution gives fewer.")
+    if about.get("format") == "edge-list" and "header" in about and not (reading.text or reading.use or reading.derive):
+        first, second = about["columns"][:2]
+        if not is_called(END, str(first)):
+            notes.append(f"Columns {first!r} and {second!r} were taken as the ends of edges; for points, use --as knn.")
     if found.has_structure is False and len(found.sizes) > 1:
         notes.append(
             f"No structure was found: a random graph with the same degrees has a modularity of "

@@ -1,5 +1,6 @@
 """`mmf regress`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -66,12 +67,14 @@ SOLVERS = {
 @options.seed_option
 @options.plot_option
 @options.vector_options("", "the training table")
+@click.option("--at-dataset", metavar="NAME", help="Where to find the new points, among several arrays.")
 @options.session_options
 def regress(
     session: Session,
     file: str,
     target: str | None,
     at: str | None,
+    at_dataset: str | None,
     output: str | None,
     save: str | None,
     plot: str | None,
@@ -96,7 +99,7 @@ def regress(
     session.check_files([file, at], outputs.table(output), outputs.binary(save), outputs.binary(plot))
     with spelled_as_flags({"kind": "--as"}):
         train, label, columns, about = _training(session.open(file), target, of_vectors)
-        new = _new_points(session.open(at), of_vectors, columns) if at else None
+        new = _new_points(session.open(at), replace(of_vectors, dataset=at_dataset), columns) if at else None
         has_targets = choices["holdout"] or (new is not None and new.shape[1] > len(columns.features))
         if at and not (output or plot or has_targets):
             raise OptionError("name a file for the predictions with -o, or - for standard output")
@@ -143,7 +146,8 @@ def _new_points(source: "Source", reading: ReadOptions, columns: "Columns") -> "
     from mmfcli.regression.columns import matched
     from mmfcli.regression.tables import new_table_in
 
-    table = new_table_in(source, reading, columns)
+    with spelled_as_flags({"dataset": "--at-dataset"}):
+        table = new_table_in(source, reading, columns)
     with naming(source.name):
         matched(table, columns)
     return table

@@ -4,8 +4,8 @@ import numpy as np
 from rich.text import Text
 from rich.tree import Tree
 
-from mmfcli.clustering.communities import Clustering
 from mmfcli.clustering.linkage import dendrogram
+from mmfcli.clustering.result import Clustering
 
 # At most this many branches are shown, and one with less than this share of the nodes is not opened.
 MOST_BRANCHES = 12

@@ -93,7 +93,7 @@ def sampled_kernel(kernel: Kernel, rng: np.random.Generator) -> InMemory:
         weights[(squares <= covered) | (weights <= floor)] = 0
         covered = np.maximum(covered, squares.max(axis=1, keepdims=True))
         one_way = sp.csr_array(one_way + as_graph(columns, weights))
-    return _graph_of(kernel, sp.csr_array(one_way + one_way.T), {"taken_as": "a kernel, sampled", "sampled": True})
+    return _graph_of(kernel, sp.csr_array(one_way + one_way.T), {"taken_as": "a kernel, sampled"})
 
 
 def _nearest_in_samples(points: Floats, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
