@@ -197,6 +197,7 @@ def expected(cli):
     [
         lambda new: new[["north", "site", "height", "east"]],
         lambda new: new.drop(columns="height"),
+        lambda new: new.rename(columns={"east": "EAST", "height": "Height"}),
         lambda new: new.assign(height=None),
         lambda new: new.assign(remark="by the river", depth=None, rain=1.5),
     ],

@@ -63,7 +63,7 @@ def new_table(a: MatrixLike, columns: Columns) -> Matrix:
 
 def matched(table: Matrix, columns: Columns) -> tuple[Floats, Floats | None, str]:
     """New points' features, their targets if the table has them, and whether by "name" or by "position"."""
-    labels = labels_of(table)
+    labels = as_trained(labels_of(table), columns)
     values = _values_of(table)
     is_by_name = are_names(labels) and are_names(columns.features)
     if is_by_name:
@@ -79,6 +79,17 @@ def matched(table: Matrix, columns: Columns) -> tuple[Floats, Floats | None, str
     require_finite(points)
     actual = values[:, labels.index(columns.target)] if columns.target in labels else None
     return points, actual, "name" if is_by_name else "position"
+
+
+def as_trained(labels: list[Label], columns: Columns) -> list[Label]:
+    """With the training table's spelling, for a name that is there only in another case."""
+    missing = {
+        name.casefold(): name
+        for name in (*columns.features, columns.target)
+        if isinstance(name, str) and name not in labels
+    }
+    known = {*columns.features, columns.target}
+    return [label if label in known else missing.get(str(label).casefold(), label) for label in labels]
 
 
 def require_named(features: list[Label], labels: list[Label]) -> None:

@@ -13,7 +13,7 @@ from mmfcli.formats.selection import places_of, some_columns
 from mmfcli.formats.source import Source
 from mmfcli.matrices.conversion import loaded
 from mmfcli.matrices.matrix import Matrix
-from mmfcli.regression.columns import are_names, labels_of, require_named
+from mmfcli.regression.columns import are_names, as_trained, labels_of, require_named
 from mmfcli.regression.model import Columns, Label
 from mmfcli.tables.column import MISSING, Column, NumberColumn
 from mmfcli.tables.names import ID, is_called
@@ -67,8 +67,8 @@ def new_table_in(source: Source, options: ReadOptions, columns: Columns) -> Matr
         table = table_in(source, ReadOptions(header=options.header))
         if table.has_row_names and may_have_decimal_commas(table):
             raise MMFError("the commas may be decimal or may follow the rows' names; write decimal points")
-        labels = [column.label for column in table.columns]
-        ids = [name for name in options.id or [] if name in map(str, labels) or name.isdigit()]
+        labels = as_trained([column.label for column in table.columns], columns)
+        ids = [name for name in options.id or [] if name in labels or name.isdigit()]
         wanted: list[Label] = []
         if table.has_header and are_names(columns.features):
             require_named(columns.features, labels)
@@ -77,6 +77,7 @@ def new_table_in(source: Source, options: ReadOptions, columns: Columns) -> Matr
             wanted = list(columns.features)
         if wanted and columns.target in labels and _is_complete(table.columns[labels.index(columns.target)]):
             wanted.append(columns.target)
+        wanted = [table.columns[labels.index(label)].label for label in wanted]
         matrix = matrix_of(table, ReadOptions(use=list(map(str, wanted)), id=ids), is_of_points=True)
         named = [column for column in table.columns if is_called(ID, column.name) and column.label not in wanted]
         if wanted and named and matrix.nodes is None:  # they repeat, which does no harm here
