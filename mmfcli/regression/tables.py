@@ -16,7 +16,7 @@ from mmfcli.matrices.matrix import Matrix
 from mmfcli.regression.columns import are_names, as_trained, labels_of, require_named
 from mmfcli.regression.model import Columns, Label
 from mmfcli.tables.column import MISSING, Column, NumberColumn
-from mmfcli.tables.names import ID, is_called
+from mmfcli.tables.names import ID, UNNAMED, is_called
 from mmfcli.tables.points import columns_called, matrix_of, may_have_decimal_commas
 
 Found = TypeVar("Found")
@@ -39,7 +39,8 @@ def training_table_in(source: Source, options: ReadOptions, target: str) -> tupl
             raise MMFError(f"{column} holds text, and regression predicts numbers")
         chosen = [used.label for used in columns_called(table, options.use, "use")]
         others = [other for other in table.columns if other is not column]
-        if len(others) == 1 and others[0].name != "" and not (options.use or options.ignore or options.id):
+        is_lone = len(others) == 1 and not any(is_called(names, others[0].name) for names in (ID, UNNAMED))
+        if is_lone and not (options.use or options.ignore or options.id):
             chosen = [others[0].label]  # the one feature, though it may count the rows, as a time does
         matrix = from_file(source, matrix_of(table, _with_target(options, chosen, column.label), is_of_points=True))
         if column.label not in matrix.about["columns"]:
@@ -68,7 +69,6 @@ def new_table_in(source: Source, options: ReadOptions, columns: Columns) -> Matr
         if table.has_row_names and may_have_decimal_commas(table):
             raise MMFError("the commas may be decimal or may follow the rows' names; write decimal points")
         labels = as_trained([column.label for column in table.columns], columns)
-        ids = [name for name in options.id or [] if name in labels or name.isdigit()]
         wanted: list[Label] = []
         if table.has_header and are_names(columns.features):
             require_named(columns.features, labels)
@@ -78,8 +78,10 @@ def new_table_in(source: Source, options: ReadOptions, columns: Columns) -> Matr
         if wanted and columns.target in labels and _is_complete(table.columns[labels.index(columns.target)]):
             wanted.append(columns.target)
         wanted = [table.columns[labels.index(label)].label for label in wanted]
+        others = [column for column in table.columns if column.label not in wanted]
+        ids = [name for name in options.id or [] if any(name in (other.name, str(other.number)) for other in others)]
         matrix = matrix_of(table, ReadOptions(use=list(map(str, wanted)), id=ids), is_of_points=True)
-        named = [column for column in table.columns if is_called(ID, column.name) and column.label not in wanted]
+        named = [column for column in others if is_called(ID, column.name)]
         if wanted and named and matrix.nodes is None:  # they repeat, which does no harm here
             matrix.nodes = named[0].ids()
             matrix.about["id_column"] = named[0].label

@@ -130,7 +130,7 @@ def widest_group(tree: PointTree, node: Int) -> float:
     return tree.radii[first:last].max()
 
 
-@inline
+@compiled
 def gap_to_rows(tree: PointTree, other: Int, node: Int, rows: Ints) -> float:
     """From another node's ball to the nearest of these points of a node."""
     between_balls = gap(tree, node, other)
@@ -142,7 +142,7 @@ def gap_to_rows(tree: PointTree, other: Int, node: Int, rows: Ints) -> float:
     return max(np.sqrt(nearest) - tree.radii[other], 0.0)
 
 
-@inline
+@compiled
 def claim_of(cloud: Cloud, node: Int, gap: float, notable: float) -> float:
     """How much there is to gain by halving a node across this gap. Negative if the node can be left out."""
     tree = cloud.tree
