@@ -20,6 +20,8 @@ from mmfcli.runtime.threads import split
 CYCLES = (1.3, 1.0)
 # Nodes stop moving when a round gains less modularity than this.
 ENOUGH = 1e-3
+# On the way back from any cycle but the last, only graphs of up to this many nodes are worth moves.
+CHEAP_NODES = 5000
 
 
 def leiden(graph: ClusterGraph, criterion: Criterion, rng: np.random.Generator, tell: Callable[[float], None]) -> Ints:
@@ -27,11 +29,12 @@ def leiden(graph: ClusterGraph, criterion: Criterion, rng: np.random.Generator, 
     labels: Ints = np.arange(graph.n)
     for done, factor in enumerate(CYCLES):
         tell(done / len(CYCLES))
-        labels = _cycle(graph, labels, criterion._replace(resolution=factor * criterion.resolution), rng)
+        raised = criterion._replace(resolution=factor * criterion.resolution)
+        labels = _cycle(graph, labels, raised, rng, is_last=done == len(CYCLES) - 1)
     return connected_parts(graph, labels)
 
 
-def _cycle(graph: ClusterGraph, labels: Ints, criterion: Criterion, rng: np.random.Generator) -> Ints:
+def _cycle(graph: ClusterGraph, labels: Ints, criterion: Criterion, rng: np.random.Generator, is_last: bool) -> Ints:
     """Move nodes, contract well-knit parts of the clusters, and move those, until no two join."""
     finer = []
     while True:
@@ -47,7 +50,9 @@ def _cycle(graph: ClusterGraph, labels: Ints, criterion: Criterion, rng: np.rand
         labels = of_parts
     while finer:
         graph, parts = finer.pop()
-        labels = moved(graph, labels[parts], criterion, rng, ENOUGH)
+        labels = labels[parts]
+        if is_last or graph.n <= CHEAP_NODES:
+            labels = moved(graph, labels, criterion, rng, ENOUGH)
     return labels
 
 
