@@ -18,7 +18,7 @@ from mmfcli.runtime.threads import each, thread_count
 # The figures here are measured by the benchmarks `cluster` and `labelled`.
 # There are this many batches. They are worth the threads while the waiting nodes have this many edges.
 BATCHES = 16
-PARALLEL_EDGES = 1_000_000
+PARALLEL_EDGES = 300_000
 # There are at most this many rounds over the nodes.
 MOST_ROUNDS = 20
 # A move must gain more than this, which is rounding.
