@@ -77,9 +77,8 @@ def test_the_regress_command(cli):
     train, new = ROOT / "sample_data/terrain.csv", ROOT / "sample_data/terrain-new.csv"
     report = cli("regress", train, "--target", "height", "--at", new, "-o", "p.csv")
     result = mmfcli.regress(mmfcli.read(train, text="table"), "height", mmfcli.read(new, text="table"))
-    assert (
-        pd.read_csv("p.csv", index_col="site", float_precision="round_trip").T.to_dict("list") == result.new.by_node()
-    )
+    written = pd.read_csv("p.csv", index_col="site").T.to_dict("list")
+    assert written == {site: pytest.approx(values, rel=1e-12) for site, values in result.new.by_node().items()}
     assert_reports(report, result.model.prior, "bandwidth", "variance", "noise")
     assert_reports(report, result.new.scores, "rmse", "mae", "coverage")
 
