@@ -1,5 +1,6 @@
 """The choices that options have, and the rules among a factorization's. Light, so that `--help` can import it."""
 
+import math
 import operator
 import re
 from collections.abc import Sequence
@@ -58,6 +59,11 @@ def integer(keyword: str, value: int, least: int) -> int:
 
 def optional_integer(keyword: str, value: int | None, least: int) -> int | None:
     return None if value is None else integer(keyword, value, least)
+
+
+def require_finite_option(keyword: str, value: float) -> None:
+    if not math.isfinite(value):
+        raise OptionError(f"{option(keyword)} must be a finite number, not {value}")
 
 
 def one_of(keyword: str, value: str, choices: Sequence[str]) -> None:

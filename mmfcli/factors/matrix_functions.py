@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import norm
 
-from mmfcli.errors import MMFError, OptionError, option
+from mmfcli.errors import MMFError, option
+from mmfcli.options import require_finite_option
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Array, Flags, Floats, Ints, as_dense
 
@@ -60,8 +61,7 @@ class Spectrum:
 
     def at(self, shift: float) -> "Shifted":
         """The latest is kept, so that a run of calls with one shift factors the core once."""
-        if not np.isfinite(shift):
-            raise OptionError(f"{option('shift')} must be a finite number, not {shift}")
+        require_finite_option("shift", shift)
         latest = self._latest
         if latest is None or latest.shift != shift:
             self._latest = latest = Shifted(self, shift)

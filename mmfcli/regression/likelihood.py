@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.matrices.kernels.formulas import dense_distances
-from mmfcli.matrices.kernels.functions import Radial
+from mmfcli.matrices.kernels.functions import Radial, squared_distances
 from mmfcli.runtime.arrays import TINY, Floats, Ints
 from mmfcli.runtime.cholesky import whitening
 from mmfcli.solvers.kernels.shifted import LEAST_SHIFT
@@ -27,7 +26,7 @@ def loss_of(kind: str, x: Floats, y: Floats, groups: Ints, logs: Floats) -> Loss
     noise = max(noise, LEAST_SHIFT * variance)
     points = x[groups] / widths
     points -= points.mean(axis=1, keepdims=True)
-    squares = np.stack([dense_distances(group, np.ascontiguousarray(group.T)) for group in points])
+    squares = np.stack([squared_distances(group, group) for group in points])
     function = Radial(kind, 1.0)
     kernel = function.of_squares(squares.copy())
     slopes = (function.of_squares(squares * (1 + STEP)) - kernel) / (STEP * squares + TINY)

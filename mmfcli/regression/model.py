@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.matrices.kernels.formulas import dense_distances
 from mmfcli.options import RADIAL_KERNELS
 from mmfcli.regression.variances import BATCH, Exact, FromNeighbours
 from mmfcli.runtime.arrays import TINY, Floats, strips
 from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import blas_threads, each, workers
-from mmfcli.solvers.kernels.shifted import Shifted, function_of
+from mmfcli.solvers.kernels.shifted import Shifted, entries_with, function_of
 from mmfcli.solvers.kernels.system import LARGEST_FORMED, LEAST_ACCURACY
 
 # The noise that is solved with is at least this share of the variance: the first figure if the kernel is formed.
@@ -107,19 +106,15 @@ class Model:
         return np.clip(in_bandwidths(points, self.points, self.prior), -FARTHEST, FARTHEST)
 
     def _sums_at(self, new: Floats) -> Floats:
-        function = function_of(self._kernel)
         if len(self.points) <= LARGEST_FORMED:
-            by_dimension = np.ascontiguousarray(self._kernel.points.T)
-            batches = strips(len(new), BATCH)
-            sums = each(
-                lambda rows: function.of_squares(dense_distances(new[rows], by_dimension)) @ self.weights, batches
-            )
+            kernel = self._kernel
+            sums = each(lambda rows: entries_with(kernel, new[rows]) @ self.weights, strips(len(new), BATCH))
             return np.concatenate(sums)
         from mmfcli.matrices.kernels.products import Product
 
         allowed = MEAN_ERROR * (self._kernel.shift * self.prior.variance) ** 0.5
         accuracy = min(allowed / (float(np.linalg.norm(self.weights)) + TINY), LEAST_ACCURACY)
-        return Product(function, self._kernel.points, new, accuracy)(self.weights)
+        return Product(function_of(self._kernel), self._kernel.points, new, accuracy)(self.weights)
 
 
 def shifted_kernel(prior: Prior, points: Floats) -> Shifted:

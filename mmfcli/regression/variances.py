@@ -5,10 +5,16 @@ import numpy as np
 from mmfcli.matrices.kernels.formulas import dense_distances, evaluate
 from mmfcli.matrices.kernels.nearest import Nearest
 from mmfcli.runtime.arrays import TINY, Floats, Ints, squared_rows, strips
-from mmfcli.runtime.cholesky import whitening
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import each
-from mmfcli.solvers.kernels.shifted import LEAST_SHIFT, Shifted, factor_among, function_of, screening_of
+from mmfcli.solvers.kernels.shifted import (
+    LEAST_SHIFT,
+    Shifted,
+    entries_with,
+    factor_among,
+    screening_of,
+    shifted_whitening,
+)
 
 # The figures here are measured by the benchmark `deviations`.
 # A new point is conditioned on the first of these numbers of neighbours at which the farther half of them lowers
@@ -27,15 +33,12 @@ BATCH = 64
 class Exact:
     def __init__(self, kernel: Shifted) -> None:
         self.kernel = kernel
-        self._whitening = whitening(
-            self._with(kernel.points) + max(kernel.shift, LEAST_SHIFT) * np.eye(len(kernel.points))
-        )
-
-    def _with(self, new: Floats) -> Floats:
-        return function_of(self.kernel).of_squares(dense_distances(new, np.ascontiguousarray(self.kernel.points.T)))
+        self._whitening = shifted_whitening(entries_with(kernel, kernel.points), kernel.shift)
 
     def __call__(self, new: Floats) -> Floats:
-        explained = each(lambda rows: squared_rows(self._with(new[rows]) @ self._whitening.T), strips(len(new), BATCH))
+        explained = each(
+            lambda rows: squared_rows(entries_with(self.kernel, new[rows]) @ self._whitening.T), strips(len(new), BATCH)
+        )
         return np.maximum(1 - np.concatenate(explained), 0)
 
 

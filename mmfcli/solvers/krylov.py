@@ -14,6 +14,8 @@ Monitor = Callable[[Floats], bool]
 
 # GMRES keeps this many vectors. Benchmark: systems.
 RESTART = 60
+# Computing `b − A x` rounds it by about this share of `|A| |x| + |b|`.
+ROUNDING = 2.0**-51
 
 
 class NotDefinite(Exception):

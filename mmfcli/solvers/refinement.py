@@ -12,6 +12,7 @@ from mmfcli.errors import MMFError
 from mmfcli.matrices.in_memory import InMemory
 from mmfcli.runtime.arrays import Floats
 from mmfcli.solvers.balancing import as_it_is, balanced
+from mmfcli.solvers.krylov import ROUNDING
 from mmfcli.solvers.methods import GeneralSolver, SymmetricSolver, row_weights
 from mmfcli.solvers.multigrid import as_sparse
 from mmfcli.solvers.null_space import constant_null_vectors
@@ -20,9 +21,7 @@ from mmfcli.solvers.null_space import constant_null_vectors
 # is never trusted for a greater reduction than the second figure before the true residual is taken.
 MARGIN = 0.85
 DEEPEST_REDUCTION = 1e-12
-# Computing `b − A x` rounds it by about this share of `|A| |x| + |b|`.
-ROUNDING = 2.0**-51
-# At that limit, x is the answer if one more correction moves it by less than this share. In a singular
+# At the limit of rounding, x is the answer if one more correction moves it by less than this share. In a singular
 # system, it keeps moving.
 SETTLED = 1e-3
 # A pass that leaves more than the first share of the residual is slow, and more than the second is idle.

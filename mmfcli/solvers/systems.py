@@ -19,7 +19,7 @@ from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.symmetry import widest_gap
 from mmfcli.matrices.validation import precision_of, safe_exponent, scaled
 from mmfcli.matrices.vectors import ByNode, VectorsLike, real_vectors
-from mmfcli.options import MAX_ITERATIONS, integer
+from mmfcli.options import MAX_ITERATIONS, integer, require_finite_option
 from mmfcli.runtime.arrays import TINY, Floats
 from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import blas_threads, workers
@@ -81,8 +81,7 @@ def solve(
     """
     if not 0 < tol < 1:
         raise OptionError(f"{option('tol')} must be between 0 and 1, not {tol}")
-    if not np.isfinite(shift):
-        raise OptionError(f"{option('shift')} must be a finite number, not {shift}")
+    require_finite_option("shift", shift)
     limit = integer("max_iterations", max_iterations, 1)
     tell = progress or silent
     with workers(threads):

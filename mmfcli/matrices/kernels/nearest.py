@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mmfcli.matrices.kernels.formulas import dense_distances
+from mmfcli.matrices.kernels.functions import squared_distances
 from mmfcli.matrices.kernels.point_tree import tree_of
 from mmfcli.runtime.arrays import Floats, Ints, squared_rows, strips
 from mmfcli.runtime.jit import compiled, inline
@@ -70,7 +70,7 @@ class Nearest:
             if not len(open_rows):
                 return found
         parts = strips(len(self.points), TILE_POINTS)
-        tiles = (dense_distances(queries[open_rows], np.ascontiguousarray(self.points[part].T)) for part in parts)
+        tiles = (squared_distances(queries[open_rows], self.points[part]) for part in parts)
         found[open_rows] = _least(tiles, len(open_rows), count, np.float64)[1]
         return found
 

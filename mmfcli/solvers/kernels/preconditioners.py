@@ -13,8 +13,7 @@ from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.options import RADIAL_KERNELS
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats, as_dense
-from mmfcli.runtime.cholesky import whitening
-from mmfcli.solvers.kernels.shifted import LEAST_SHIFT, Shifted, screening_of
+from mmfcli.solvers.kernels.shifted import LEAST_SHIFT, Shifted, screening_of, shifted_whitening
 from mmfcli.solvers.kernels.vecchia import Vecchia, bytes_for
 from mmfcli.solvers.krylov import Operator
 from mmfcli.unformed.blocks.cloud import CHEAP_DIMENSIONS
@@ -51,7 +50,7 @@ class Preconditioner(NamedTuple):
 
 def by_cholesky(block: Floats, shift: float) -> Preconditioner:
     """Of a kernel that is formed."""
-    w = whitening(block + max(shift, LEAST_SHIFT) * np.eye(len(block)))
+    w = shifted_whitening(block, shift)
     return Preconditioner("cholesky", lambda residual: (w @ residual) @ w)
 
 

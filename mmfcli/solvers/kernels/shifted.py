@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfcli.matrices.kernels.formulas import entries_among
-from mmfcli.matrices.kernels.functions import Radial
+from mmfcli.matrices.kernels.functions import Radial, squared_distances
 from mmfcli.matrices.kernels.nearest import Nearest
 from mmfcli.options import RADIAL_KERNELS
 from mmfcli.runtime.arrays import Floats, Ints
+from mmfcli.runtime.cholesky import whitening
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.threads import each
 
@@ -62,3 +63,12 @@ def screening_of(kernel: Shifted) -> Screening:
 
 def function_of(kernel: Shifted) -> Radial:
     return Radial(RADIAL_KERNELS[kernel.formula], 1.0)
+
+
+def entries_with(kernel: Shifted, new: Floats) -> Floats:
+    """One line for each of these other points."""
+    return function_of(kernel).of_squares(squared_distances(new, kernel.points))
+
+
+def shifted_whitening(block: Floats, shift: float) -> Floats:
+    return whitening(block + max(shift, LEAST_SHIFT) * np.eye(len(block)))

@@ -21,9 +21,7 @@ SINGLE_MARGIN = 3
 # A pass aims this far below the tolerance. It is slow if it leaves more than the second share of the residual.
 AIM = 0.8
 SLOW_PASS = 0.3
-# Computing `b − A x` rounds it by about this share of `|A| |x|`.
-ROUNDING = 2.0**-51
-# A residual at that limit is accepted if it is below this share of the right-hand side.
+# A residual at the limit of rounding is accepted if it is below this share of the right-hand side.
 SETTLED = 1e-4
 
 
@@ -91,4 +89,4 @@ class KernelSystem:
 
     def _is_rounding(self, size: Callable[[Floats], float], x: Floats, residual: Floats, b: Floats) -> bool:
         """Without a shift, the system may be singular, and a huge x would pass."""
-        return self.shift > 0 and size(residual) <= min(size(ROUNDING * self.times(abs(x))), SETTLED * size(b))
+        return self.shift > 0 and size(residual) <= min(size(krylov.ROUNDING * self.times(abs(x))), SETTLED * size(b))
