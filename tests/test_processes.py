@@ -207,6 +207,17 @@ def test_a_change_to_a_callee_alone_is_compiled_again():
         assert subprocess.check_output([sys.executable, "-c", script]) == b"%d\n" % release
 
 
+def test_cached_code_may_name_a_class_that_an_upgrade_removed():
+    shutil.copytree(ROOT / "mmfcli", "mmfcli", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("Before", "After"):
+        Path("mmfcli/upgraded.py").write_text(
+            f"from collections import namedtuple\nfrom {jit.__name__} import compiled\n"
+            f"{name} = namedtuple('{name}', 'x')\n@compiled\ndef first(pair): return pair.x"
+        )
+        script = f"from mmfcli.upgraded import *; print(first({name}(3)))"
+        assert subprocess.check_output([sys.executable, "-c", script]) == b"3\n"
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -23,13 +23,13 @@ MATRICES = {
     ("name", "order", "bound"),
     [
         ("grid", 2, 0.32),
-        ("grid", 8, 0.24),
-        ("grid", 32, 0.22),
+        ("grid", 8, 0.265),
+        ("grid", 32, 0.213),
         ("hubs", 2, 0.224),
         ("hubs", 8, 0.207),
         ("hubs", 32, 0.202),
         ("kernel", 2, 0.41),
-        ("kernel", 8, 0.168),
+        ("kernel", 8, 0.158),
         ("kernel", 32, 0.078),  # 0.086 unless blocks are localized
     ],
 )

@@ -1,159 +1,227 @@
-"""Compiled loops on groups of rows of a sparse matrix, for rotations of more than two rows."""
+"""Compiled loops on groups of rows of a sparse matrix, for rotations of more than two rows.
+
+They take a group in *strips* of rows, one a lane. The columns that a group touches are numbered from 1 as they are
+met. `slots` holds those numbers, and is zero between groups.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.runtime.arrays import Floats, Ints
-from mmfcli.runtime.jit import compiled
+from mmfcli.active.interface import GroupBlocks
+from mmfcli.active.mixing import Mixing
+from mmfcli.runtime.arrays import Floats, Int, Ints
+from mmfcli.runtime.jit import compiled, subroutine
+from mmfcli.runtime.lanes import LANES, LaneArray, as_lanes, by_lane, in_lanes, zero_lanes
 from mmfcli.runtime.sparse_rows import SparseRows
 
-
-class Mixing(NamedTuple):
-    """How a level mixes the rows within each group."""
-
-    members: Ints
-    bounds: Ints
-    labels: Ints  # each row's group
-    turns: Floats  # each row's share in each new row of its group
-    renumbered: Ints  # each row's new index, or −1 if it retires
-    starts: Ints  # where each group's new rows may start
+ONE = np.uint64(1)
 
 
-@compiled
-def gather_panel(rows: SparseRows, diagonal: Floats, group: Ints, slots: Ints) -> tuple[Ints, Floats]:
-    """The columns that a group's rows touch, their own first, and the rows as a dense array over those.
-
-    `slots` is zero before and after. In between it holds one more than each column's place.
-    """
-    begin, end, indices, data = rows
-    most = len(group)
-    for i in group:
-        most += end[i] - begin[i]
-    columns = np.empty(most, np.uint32)
-    for place, i in enumerate(group):
-        columns[place] = i
-        slots[i] = place + 1
-    width = len(group)
-    for i in group:
-        for p in range(begin[i], end[i]):
-            if slots[indices[p]] == 0:
-                columns[width] = indices[p]
-                width += 1
-                slots[indices[p]] = width
-    panel = np.zeros((len(group), width))
-    for place, i in enumerate(group):
-        panel[place, place] = diagonal[i]
-        for p in range(begin[i], end[i]):
-            panel[place, np.uint32(slots[indices[p]] - 1)] = data[p]
-    for place in range(width):
-        slots[columns[place]] = 0
-    return columns[:width], panel
-
-
-@compiled
-def gram_blocks(rows: SparseRows, diagonal: Floats, members: Ints, bounds: Ints, inner: Floats, gram: Floats) -> None:
-    """Fill in `Searchable.blocks`."""
-    slots = np.zeros(len(diagonal), np.uint32)
+@subroutine
+def most_columns(rows: SparseRows, members: Ints, bounds: Ints) -> int:
+    """No group touches more columns than this."""
+    begin, end, _, _ = rows
+    most = 0
     for g in range(len(bounds) - 1):
-        _, panel = gather_panel(rows, diagonal, members[bounds[g] : bounds[g + 1]], slots)
-        for a in range(len(panel)):
-            for b in range(a + 1):
-                product = 0.0
-                for c in range(panel.shape[1]):
-                    product += panel[a, c] * panel[b, c]
-                gram[g, a, b] = gram[g, b, a] = product
-                inner[g, a, b] = inner[g, b, a] = panel[a, b]
+        count: Int = 0
+        for i in members[bounds[g] : bounds[g + 1]]:
+            count += 1 + np.int64(end[i] - begin[i])
+        most = max(most, count)
+    return min(most, len(begin))
+
+
+@subroutine
+def number_columns(rows: SparseRows, group: Ints, slots: Ints, columns: Ints) -> Int:
+    """Number the columns that these rows touch, their own first, and list them. Return the last number."""
+    begin, end, indices, _ = rows
+    count = np.uint64(0)
+    for i in group:
+        count += ONE
+        slots[i] = count
+        columns[count] = i
+    for i in group:
+        for p in range(begin[i], end[i]):  # without a branch, which would be mispredicted
+            column = indices[p]
+            is_new = np.uint64(slots[column] == 0)
+            columns[count + ONE] = column
+            count += is_new
+            slots[column] += is_new * count
+    return count
 
 
 @compiled
-def count_entries(
-    first: int, last: int, rows: SparseRows, partition: tuple[Ints, Ints, Ints], staying: Ints, counts: Ints
-) -> None:
-    """At worst, each row that stays in a group meets each row that stays in a neighbouring one."""
+def gram_blocks(rows: SparseRows, diagonal: Floats, members: Ints, bounds: Ints, blocks: GroupBlocks) -> None:
+    """Fill in `Searchable.blocks`."""
+    begin, end, indices, data = rows
+    inner, gram, spreads = blocks
+    most = most_columns(rows, members, bounds)
+    slots = np.zeros(len(diagonal), np.uint32)
+    columns = np.empty(most + 2, np.uint32)
+    panel = zero_lanes((most + 1,))  # the strip's rows, by slot
+    cells = by_lane(panel)
+    for g in range(len(bounds) - 1):
+        group = members[bounds[g] : bounds[g + 1]]
+        for top in range(0, len(group), LANES):
+            strip = group[top : top + LANES]
+            count = number_columns(rows, strip, slots, columns)
+            entries: Int = 0
+            for lane, i in enumerate(strip):
+                entries += 1 + np.int64(end[i] - begin[i])
+                cells[slots[i], lane] = diagonal[i]
+                for p in range(begin[i], end[i]):
+                    cells[slots[indices[p]], lane] = data[p]
+            for lane, i in enumerate(strip):
+                spreads[g, top + lane] = (end[i] - begin[i]) * (count / entries) ** 2
+            for place in range(top, len(group)):
+                j = group[place]
+                products = diagonal[j] * panel[slots[j]]
+                for p in range(begin[j], end[j]):
+                    products += data[p] * panel[slots[indices[p]]]
+                for lane in range(len(strip)):
+                    gram[g, place, top + lane] = gram[g, top + lane, place] = products[lane]
+                    inner[g, place, top + lane] = inner[g, top + lane, place] = cells[slots[j], lane]
+            for slot in range(ONE, count + ONE):
+                slots[columns[slot]] = 0
+                panel[slot] = 0.0
+
+
+@compiled
+def count_entries(first: int, last: int, rows: SparseRows, mixing: Mixing, counts: Ints) -> None:
+    """At worst, each row that stays in a group meets each row that stays in it or in a neighbouring one."""
     begin, end, indices, _ = rows
-    members, bounds, labels = partition
+    members, bounds, staying, labels, _ = mixing
     met = np.zeros(len(staying), np.uint32)  # one more than the last group that met each group
     for g in range(first, last):
         met[g] = g + 1
-        width = staying[g] - 1
+        width = staying[g]
         for i in members[bounds[g] : bounds[g + 1]]:
             for p in range(begin[i], end[i]):
                 other = labels[indices[p]]
-                width += staying[other] if met[other] != g + 1 else 0
+                width += staying[other] * (met[other] != g + 1)
                 met[other] = g + 1
         counts[g] = staying[g] * width
 
 
-@compiled
-def widen_columns(columns: Ints, mixing: Mixing, bases: Ints, names: Ints) -> tuple[Ints, int]:
-    """Rotating the columns widens each one to its whole group. List those groups' rows in `names`.
+class Widened(NamedTuple):
+    """Rotating the columns widens each one to its whole group. These are the groups that one group's rows touch."""
 
-    Returns where each column's group starts there and how long it is, and the length of the list.
-    `bases` is zero before and after.
-    """
-    members, bounds, labels = mixing.members, mixing.bounds, mixing.labels
-    places = np.empty((len(columns), 2), np.uint32)
-    width = 0
-    for c, column in enumerate(columns):
-        other = labels[column]
-        if bases[other] == 0:
-            bases[other] = width + 1
-            for p in range(bounds[other], bounds[other + 1]):
-                names[width] = members[p]
-                width += 1
-        places[c, 0] = bases[other] - 1
-        places[c, 1] = bounds[other + 1] - bounds[other]
+    groups: Ints
+    kept_at: Ints  # for each group of the matrix: one more than the place of its first new column that stays, or 0
+    retired_at: Ints  # and the place of its first one that retires, among those
+    names: Ints  # the new index of each column that stays
+
+
+@subroutine
+def widen(columns: Ints, mixing: Mixing, widened: Widened) -> tuple[Int, Int, Int]:
+    """Fill in `widened`. Return how many groups there are, how many of their columns stay, and how many retire."""
+    members, bounds, staying, labels, renumbered = mixing
+    groups, kept_at, retired_at, names = widened
+    count = kept = retired = np.uint64(0)
     for column in columns:
-        bases[labels[column]] = 0
-    return places, width
+        other = labels[column]
+        if kept_at[other]:
+            continue
+        groups[count] = other
+        count += ONE
+        kept_at[other] = kept + ONE
+        retired_at[other] = retired
+        start = np.uint64(bounds[other])
+        for p in range(np.uint64(staying[other])):
+            names[kept] = renumbered[members[start + p]]
+            kept += ONE
+        retired += np.uint64(bounds[other + ONE] - bounds[other] - staying[other])
+    return count, kept, retired
+
+
+@subroutine
+def squared_sum(values: LaneArray, count: Int) -> LaneArray:
+    total = in_lanes(0.0)
+    for p in range(count):
+        total += values[p] * values[p]
+    return total
 
 
 @compiled
 def rotate_groups(
-    first: int, last: int, rows: SparseRows, mixing: Mixing, after: SparseRows, diagonal: Floats, discarded: Floats
+    first: int,
+    last: int,
+    rows: SparseRows,
+    mixing: Mixing,
+    shares: Floats,
+    starts: Ints,
+    after: SparseRows,
+    diagonals: tuple[Floats, Floats],
+    discarded: Floats,
 ) -> None:
-    """Build the next level's rows, and add up what each group's wavelets discard."""
-    members, bounds, labels, turns, renumbered, starts = mixing
+    """Build the next level's rows, each group's from its place in `starts`. Add up what its wavelets discard."""
+    begin, end, indices, data = rows
+    members, bounds, staying, labels, renumbered = mixing
     new_begin, new_end, new_indices, new_data = after
+    diagonal, new_diagonal = diagonals
     n = len(labels)
+    row_shares = as_lanes(shares)
+    column_shares = shares.reshape(n, -1)
+    most = most_columns(rows, members, bounds[first : last + 1])
+    widest = min(n, most * column_shares.shape[1])
     slots = np.zeros(n, np.uint32)
-    bases = np.zeros(len(bounds), np.uint32)
-    names = np.empty(n, np.uint32)
-    mixed = np.empty(n)  # a new row over the old columns
-    rotated = np.empty(n)  # and over the new ones, `names`
+    columns = np.empty(most + 2, np.uint32)
+    kept_at = np.zeros(len(staying), np.uint32)
+    retired_at = np.empty(len(staying), np.uint32)
+    widened = Widened(np.empty(most, np.uint32), kept_at, retired_at, np.empty(widest, np.uint32))
+    mixed = zero_lanes((most + 1,))  # a strip of new rows, over the old columns by slot
+    to_kept = zero_lanes((widest,))  # and over the new ones
+    to_retired = zero_lanes((widest,))
+    kept_cells, retired_cells, names = by_lane(to_kept), by_lane(to_retired), widened.names
     at = np.uint64(starts[first])
     for g in range(first, last):
         group = members[bounds[g] : bounds[g + 1]]
-        columns, panel = gather_panel(rows, diagonal, group, slots)
-        places, width = widen_columns(columns, mixing, bases, names)
-        for r, i in enumerate(group):
-            for c in range(len(columns)):
-                mixed[c] = 0.0
-            for source in range(len(group)):
-                share = turns[group[source], r]
-                if share != 0:
-                    for c in range(len(columns)):
-                        mixed[c] += share * panel[source, c]
-            for c in range(width):
-                rotated[c] = 0.0
-            for c in range(len(columns)):
-                value = mixed[c]
-                if value != 0:
-                    column = columns[c]
-                    base = places[c, 0]
-                    for p in range(places[c, 1]):
-                        rotated[base + p] += value * turns[column, p]
-            diagonal[i] = rotated[r]
-            rotated[r] = 0.0
-            if renumbered[i] < 0:
-                for c in range(width):  # an entry between two wavelets is met again from the other one
-                    discarded[g] += rotated[c] ** 2 * (1 if renumbered[names[c]] < 0 else 2)
-                continue
-            new_begin[renumbered[i]] = at
-            for c in range(width):
-                if rotated[c] != 0 and renumbered[names[c]] >= 0:
-                    new_indices[at] = renumbered[names[c]]
-                    new_data[at] = rotated[c]
-                    at += np.uint64(1)
-            new_end[renumbered[i]] = at
+        count = number_columns(rows, group, slots, columns)
+        neighbours, kept, retired = widen(columns[1 : count + ONE], mixing, widened)
+        for top in range(0, len(group), LANES):
+            height = min(LANES, len(group) - top)
+            has_wavelets = top + height > staying[g]
+            for i in group:
+                share = row_shares[i, top // LANES]
+                mixed[slots[i]] += diagonal[i] * share
+                for p in range(begin[i], end[i]):
+                    mixed[slots[indices[p]]] += data[p] * share
+            for slot in range(ONE, count + ONE):
+                column = columns[slot]
+                other = labels[column]
+                value = mixed[slot]
+                mixed[slot] = 0.0
+                stay = np.uint64(staying[other])
+                base = kept_at[other] - ONE
+                for p in range(stay):
+                    to_kept[base + p] += value * column_shares[column, p]
+                if has_wavelets:
+                    base = np.uint64(retired_at[other])
+                    for p in range(np.uint64(bounds[other + ONE] - bounds[other]) - stay):
+                        to_retired[base + p] += value * column_shares[column, stay + p]
+            for lane in range(height):  # the group's own columns come first
+                place = top + lane
+                own = kept_cells[place] if place < staying[g] else retired_cells[place - staying[g]]
+                new_diagonal[group[place]] = own[lane]
+                own[lane] = 0.0
+            if has_wavelets:  # an entry between two wavelets is met again from the other one
+                lost = 2 * squared_sum(to_kept, kept) + squared_sum(to_retired, retired)
+                for lane in range(max(0, staying[g] - top), height):
+                    discarded[g] += lost[lane]
+                for p in range(retired):
+                    to_retired[p] = 0.0
+            for lane in range(min(height, staying[g] - top)):
+                new = renumbered[group[top + lane]]
+                new_begin[new] = at
+                for p in range(kept):
+                    entry = kept_cells[p, lane]
+                    new_indices[at] = names[p]
+                    new_data[at] = entry
+                    at += np.uint64(entry != 0)
+                new_end[new] = at
+            for p in range(kept):
+                to_kept[p] = 0.0
+        for slot in range(ONE, count + ONE):
+            slots[columns[slot]] = 0
+        for p in range(neighbours):
+            kept_at[widened.groups[p]] = 0

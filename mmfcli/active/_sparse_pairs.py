@@ -39,22 +39,27 @@ def prefetch_row(begin: Ints, indices: Ints, data: Floats, i: int) -> None:
 
 
 @compiled
-def plan_pairs(rows: SparseRows, kept: Ints, pairs: Ints, values: Floats, merging: Merging) -> None:
-    """Fill in `merging`."""
+def place_kept(first: int, last: int, rows: SparseRows, kept: Ints, merging: Merging) -> None:
+    """Fill in `merging` for the rows that stay, as if none had a partner. `bounds` gets the counts of entries."""
     begin, end, _, _ = rows
     moves, sources, bounds = merging
-    for i in range(len(moves)):
-        moves[i, TARGET] = len(kept)
-        moves[i, KEPT_SHARE] = 0.0
-        moves[i, WAVELET_SHARE] = 1.0
-    for new in range(len(kept)):
+    for new in range(first, last):
         row = np.uint64(kept[new])
         moves[row, TARGET] = new
         moves[row, KEPT_SHARE] = 1.0
         moves[row, WAVELET_SHARE] = 0.0
         sources[new, 0] = sources[new, 1] = row
         bounds[new + 1] = end[row] - begin[row]
-    for r in range(len(values)):
+
+
+@compiled
+def place_retired(
+    first: int, last: int, rows: SparseRows, retired: Ints, pairs: Ints, values: Floats, merging: Merging
+) -> None:
+    """Fill in the rest: the pairs, and then the rows that retire unrotated."""
+    begin, end, _, _ = rows
+    moves, sources, bounds = merging
+    for r in range(first, min(last, len(values))):
         retiring, staying = pairs[2 * r], pairs[2 * r + 1]
         t = values[r]
         cos = (1 - t * t) / (1 + t * t)
@@ -67,16 +72,24 @@ def plan_pairs(rows: SparseRows, kept: Ints, pairs: Ints, values: Floats, mergin
         moves[staying, WAVELET_SHARE] = -sin
         sources[new, 1] = retiring
         bounds[new + 1] += end[retiring] - begin[retiring]
-    bounds[0] = 0
-    for new in range(len(kept)):
-        bounds[new + 1] += bounds[new]
+    for r in range(max(first, len(values)), last):
+        moves[retired[r], TARGET] = len(sources)
+        moves[retired[r], KEPT_SHARE] = 0.0
+        moves[retired[r], WAVELET_SHARE] = 1.0
 
 
 @compiled
 def merge_pairs(
-    first: int, last: int, rows: SparseRows, merging: Merging, after: SparseRows, diagonal: Floats, discarded: Floats
-) -> None:
-    """Build the next level's rows, and add up what each pair's wavelet discards."""
+    first: int,
+    last: int,
+    rows: SparseRows,
+    merging: Merging,
+    after: SparseRows,
+    diagonals: tuple[Floats, Floats],
+    discarded: Floats,
+) -> int:
+    """Build the next level's rows, and fill in what each one's wavelet discards. Return the count of entries."""
+    diagonal, new_diagonal = diagonals
     begin, end, indices, data = rows
     new_begin, new_end, new_indices, new_data = after
     moves, sources, bounds = merging
@@ -97,6 +110,8 @@ def merge_pairs(
             prefetch(end, sources[np.int64(new) + BOUNDS_AHEAD, 1])
             prefetch_row(begin, indices, data, sources[np.int64(new) + ENTRIES_AHEAD, 1])
         if i == j:  # a row with no partner only has its columns merged
+            new_diagonal[i] = diagonal[i]
+            discarded[new] = 0.0
             for p in range(begin[i], end[i]):
                 prefetch(moves, indices[min(p + MOVES_AHEAD, final)])
                 target = np.uint32(moves[indices[p], TARGET])
@@ -136,24 +151,24 @@ def merge_pairs(
                     wavelet[place - start, 1] += wavelet_share * value * moves[column, WAVELET_SHARE]
             c, s = moves[i, KEPT_SHARE], moves[j, KEPT_SHARE]
             d_i, d_j = diagonal[i], diagonal[j]
-            diagonal[i] = c * c * d_i + 2 * c * s * between + s * s * d_j
-            diagonal[j] = s * s * d_i - 2 * c * s * between + c * c * d_j
+            new_diagonal[i] = c * c * d_i + 2 * c * s * between + s * s * d_j
+            new_diagonal[j] = s * s * d_i - 2 * c * s * between + c * c * d_j
             total = 2 * (c * s * (d_i - d_j) + (s * s - c * c) * between) ** 2
             for place in range(at - start):
                 total += 2 * wavelet[place, 0] ** 2 + wavelet[place, 1] ** 2
             discarded[new] = total
         new_begin[new] = start
         new_end[new] = at
+    return int(np.int64(at) - np.int64(bounds[first]))
 
 
 @compiled
-def dropped_rows(rows: SparseRows, moves: Floats, retired: Ints) -> float:
-    """The squared norm of the rows and columns that retire unrotated."""
+def dropped_rows(first: int, last: int, rows: SparseRows, merging: Merging, dropped: Ints, discarded: Floats) -> None:
+    """Fill in the squared norm of each row that retires unrotated, with its column."""
     begin, end, indices, data = rows
-    spare = len(moves) - len(retired)
-    total = 0.0
-    for i in retired:
-        if moves[i, TARGET] == spare:
-            for p in range(begin[i], end[i]):
-                total += data[p] ** 2 * (1 if moves[indices[p], TARGET] == spare else 2)
-    return total
+    moves, sources, _ = merging
+    for r in range(first, last):
+        total = 0.0
+        for p in range(begin[dropped[r]], end[dropped[r]]):
+            total += data[p] ** 2 * (1 if moves[indices[p], TARGET] == len(sources) else 2)
+        discarded[r] = total

@@ -1,7 +1,7 @@
 """What the level loop and the searches ask of the matrix of active rows."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,13 +10,17 @@ from mmfcli.rotations.groups import Groups
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Array, Floats, Ints
 from mmfcli.runtime.jit import inline
+from mmfcli.runtime.threads import take
+
+# A survey lists at least this many of each row's largest entries. Benchmark: orders.
+SURVEYED = 3
 
 
 @dataclass(frozen=True)
 class Step:
     """What a search proposes: rotations on the active rows, and the rows that retire after them.
 
-    `pairs` promises disjoint pair rotations whose first rows all retire, which is quicker to apply.
+    `pairs` promises disjoint pair rotations whose first rows head the list `retired`, which is quicker to apply.
     """
 
     rotations: Rotations
@@ -24,7 +28,7 @@ class Step:
     pairs: bool = False
 
     def renamed(self, rows: Ints) -> "Step":
-        return replace(self, rotations=self.rotations.renamed(rows), retired=rows[self.retired])
+        return Step(self.rotations.renamed(rows), take(rows, self.retired), self.pairs)
 
     def kept(self, n: int) -> Ints:
         """The rows that stay active, of n."""
@@ -42,6 +46,23 @@ class Survey(NamedTuple):
     squared_norms: Floats
     columns: Ints
     values: Floats
+
+
+class GroupBlocks(NamedTuple):
+    """For each group I: `A[I, I]` and the Gram matrix `A[I] A[I]ᵀ`, padded with zeros to one size.
+
+    A row's spread is about how many entries it would add to each row of its group that it were mixed with. Rows
+    with many columns in common add few, and in a dense matrix none.
+    """
+
+    inner: Floats
+    gram: Floats
+    spreads: Floats
+
+    @classmethod
+    def zeros(cls, groups: Groups) -> Self:
+        shape = (len(groups), groups.width)
+        return cls(np.zeros((*shape, groups.width)), np.zeros((*shape, groups.width)), np.zeros(shape))
 
 
 class Outcome(NamedTuple):
@@ -96,15 +117,17 @@ class Searchable(Active):
         """Whether every entry is stored, so that no rotation can add one."""
         return self.entries == self.size * (self.size - 1)
 
+    _squared_norms: Floats | None = None
+
     def squared_norms(self) -> Floats:
-        return self.survey(1).squared_norms
+        return self.survey().squared_norms if self._squared_norms is None else self._squared_norms
 
     def repacked(self, fill: int) -> "Searchable":
         return self
 
     @abstractmethod
-    def survey(self, count: int) -> Survey:
-        """With the `count` largest entries of each row."""
+    def survey(self) -> Survey:
+        """With the `SURVEYED` largest entries of each row, or `breadth` if that is more."""
 
     @abstractmethod
     def couplings(self, partners: Ints) -> tuple[Floats, Floats]:
@@ -114,8 +137,8 @@ class Searchable(Active):
         """
 
     @abstractmethod
-    def blocks(self, groups: Groups) -> tuple[Floats, Floats]:
-        """For each group I: `A[I, I]` and the Gram matrix `A[I] A[I]ᵀ`, padded with zeros to one size."""
+    def blocks(self, groups: Groups) -> GroupBlocks:
+        """What a search within groups needs to know of each."""
 
     @abstractmethod
     def dense_rows(self, rows: Ints) -> Floats:

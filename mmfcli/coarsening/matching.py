@@ -12,9 +12,9 @@ from mmfcli.runtime.arrays import Floats, Index, Int, Ints
 from mmfcli.runtime.jit import compiled, inline
 from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split_evenly
-from mmfcli.search.greedy_matching import NO_OFFER, accept, offer
+from mmfcli.search.greedy_matching import NO_OFFER, accept, offer, row_and_place
 from mmfcli.search.interface import Quota
-from mmfcli.search.neighbours import chain_twins
+from mmfcli.search.partners import chain_twins
 
 # Each row offers to merge along this many of its ties. Merging with a twin ranks as if it cost this many
 # times what either would pay for their common partner. Benchmarks: labelled, solve.
@@ -80,7 +80,7 @@ class Coarsening(ABC):
         least, most = quota.least, quota.most
         if least < most and linked:
             least, most = -(-least * linked // n), -(-most * linked // n)
-        rows, places = np.divmod(accept(offers, best, partners, Quota(least, most)), PARTNERS + 1)
+        rows, places = row_and_place(accept(offers, best, partners, Quota(least, most)))
         return np.column_stack([rows.astype(Index), partners[rows, places]])
 
     def merges_of(self, pairs: Ints) -> Merges:
@@ -110,13 +110,12 @@ def list_offers(ties: Ties, partners: Ints, offers: Ints, best: Ints) -> int:
     strengths = ties.strengths
     linked = 0
     for i in range(len(partners)):
-        first_place = i * (PARTNERS + 1)
         for place in range(PARTNERS):
             partners[i, place] = ties.partners[i, place]
-            offers[i, place] = offer(1 / strengths[i, place], first_place + place)
+            offers[i, place] = offer(1 / strengths[i, place], i, place)
         twin = partners[i, PARTNERS]
         cost = np.inf if twin == i else TWIN_MARKUP / min(strengths[i, 0], strengths[twin, 0])
-        offers[i, PARTNERS] = offer(cost, first_place + PARTNERS)
+        offers[i, PARTNERS] = offer(cost, i, PARTNERS)
         best[i] = offers[i, 0]
         linked += best[i] != NO_OFFER
     return linked

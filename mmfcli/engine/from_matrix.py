@@ -87,7 +87,7 @@ def _run_to_limit(matrix: InMemory, options: Options, progress: Progress) -> Run
     elif options.levels:
         schedule = OverLevels(core, allowance, options.levels)
     else:
-        schedule = TowardsCore(core, allowance, matrix.squared_norm, careful=order == 2 and not options.smooth)
+        schedule = TowardsCore(core, allowance, matrix.squared_norm)
     search = search_for(matrix, options, order)
     run = Run(search.activate(matrix.values), search)
     run.complete(schedule, partial(progress, "Factorizing"))
@@ -139,5 +139,5 @@ def _result(matrix: InMemory, run: Run, search: Search[Any], options: Options, s
         precision=matrix.precision,
         nodes=matrix.nodes,
         tree=tree,
-        input_diagonal=matrix.diagonal(),
+        input_diagonal=np.ldexp(run.first_diagonal, matrix.exponent),
     )

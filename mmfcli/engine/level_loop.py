@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from mmfcli.active.interface import Active, Step
 from mmfcli.factors import packing
 from mmfcli.runtime.arrays import Index, Ints
+from mmfcli.runtime.threads import take
 from mmfcli.search.interface import Quota, Search
 
 
@@ -46,7 +48,8 @@ class Run:
         self.search = search
         self.n = active.size
         self.rows: Ints = np.arange(self.n, dtype=Index)
-        self.diagonal = active.diagonal.copy()  # of H, in the rows that have retired
+        self.first_diagonal = active.diagonal.copy()
+        self.diagonal = np.empty(self.n)  # of H, in the rows that have retired
         self.steps: list[Step] = []
         self.discards: list[float] = []  # the squared error that each level added
         self.lost = 0.0  # their sum
@@ -91,9 +94,9 @@ class Run:
                 self.search.accept(step)
                 return True
             if count > 1:  # searches estimate costs, and only the step itself tells the truth
-                quota = Quota(1, count // 2, quota.allowance, quota.negligible)
+                quota = replace(quota, least=1, most=count // 2, allowance_for_most=0.0)
             elif count == 0 and quota.allowance < allowance:  # the level's own share was too little
-                quota = Quota(1, 1, allowance, quota.negligible)
+                quota = replace(quota, least=1, most=1, allowance=allowance, allowance_for_most=0.0)
             else:
                 return False
 
@@ -109,5 +112,5 @@ class Run:
         self.lost += outcome.discarded
         self.rotation_bytes += packing.listed_bytes(self.n, step.rotations)
         self.active = outcome.active
-        self.rows = self.rows[outcome.kept]
+        self.rows = take(self.rows, outcome.kept)
         return True

@@ -15,18 +15,15 @@ ROUNDING = 1e-13
 CRUMBS = 0.01
 
 # The figures from here on trade time against error. Benchmarks: orders, scale.
-# A level on fewer entries takes a few milliseconds, which is worth spending on a lower error: a careful
-# schedule then goes at this share of the pace.
+# A level on fewer entries takes a few milliseconds, which is worth spending on a lower error.
 EXPENSIVE_LEVEL = 1_000_000
-CAREFUL_FACTOR = 0.75
 # Levels shrink near the core, where it matters most which rows stay. They retire at most the first share of the
 # rows still to retire, but may always retire the second share of all, or the last rows would take many levels.
 MOST_OF_DISTANCE = 0.4
-FEWEST_OF_ROWS = 0.05
-# Once an expensive level adds less than the first share of the error, care in choosing rows no longer pays.
-# While over the second figure times the core's rows are left, levels then retire at least the third share.
-LEVELLED_OFF = 0.01
-FAR_FROM_CORE = 4
+FEWEST_OF_ROWS = 0.1
+# Once the rows still to retire would add little to the error, care in choosing them no longer pays. Little is the
+# search's `haste`, or before an expensive level the first share. Levels then retire at least the second share.
+EXPENSIVE_HASTE = 0.05
 HURRIED_PACE = 0.45
 # Where a level keeps over the first share of the entries, every level is as slow as the first, and must
 # retire the second share of its most.
@@ -46,7 +43,6 @@ class TowardsCore(Schedule):
     core: int
     allowance: float
     squared_norm: float  # of the matrix
-    careful: bool
     _asked: Quota | None = field(default=None, init=False)
     _previous_entries: float = field(default=np.inf, init=False)
 
@@ -59,12 +55,12 @@ class TowardsCore(Schedule):
         least, most = self._rows_to_retire(run)
         distance = run.size - self.core
         most = max(1, min(most, distance))
-        if self.careful and most == distance:
+        if run.search.order == 2 and most == distance:
             least = most
         else:
             least = max(1, min(least, most - 1))
         self._previous_entries = run.active.entries
-        self._asked = Quota(least, most, left, negligible=ROUNDING * self.squared_norm / run.size)
+        self._asked = Quota(least, most, left, negligible=ROUNDING * self.squared_norm / run.size, lost=run.lost)
         return self._asked
 
     def _rows_to_retire(self, run: Run) -> tuple[int, int]:
@@ -72,16 +68,21 @@ class TowardsCore(Schedule):
         n = run.size
         pace = run.search.pace
         expensive = run.active.entries > EXPENSIVE_LEVEL
-        levelled_off = bool(run.steps) and run.discards[-1] < LEVELLED_OFF * run.lost
-        if expensive and levelled_off and n > FAR_FROM_CORE * self.core:
-            count = int(max(pace, HURRIED_PACE) * n)
+        haste = max(run.search.haste, EXPENSIVE_HASTE) if expensive else run.search.haste
+        if self._error_to_come(run) < haste * run.lost:
+            count = min(int(max(pace, HURRIED_PACE) * n), n - self.core)
             return count, count
-        if self.careful and not expensive:
-            pace *= CAREFUL_FACTOR
         near_core_limit = max(MOST_OF_DISTANCE * (n - self.core), FEWEST_OF_ROWS * n)
         most = int(min(pace * n, near_core_limit))
         stalled = expensive and run.active.entries > STALLED_SHARE * self._previous_entries
         return int((REQUIRED_IF_STALLED if stalled else REQUIRED_SHARE) * most), most
+
+    def _error_to_come(self, run: Run) -> float:
+        """At the price a row of the dearer of the last two levels. Levels of free rows foretell nothing."""
+        if run.lost <= ROUNDING * self.squared_norm or _fell_short(run, self._asked):
+            return np.inf
+        recent = zip(run.discards[-2:], run.steps[-2:], strict=True)
+        return max(discarded / len(step.retired) for discarded, step in recent) * (run.size - self.core)
 
     def finished(self, run: Run) -> float:
         halvings = log(run.n / run.size) / log(run.n / self.core)

@@ -19,7 +19,7 @@ from mmfcli.runtime.arrays import TINY, Floats
 from mmfcli.search._block_bases import Bases, spectral_bases
 from mmfcli.search.blocks import Blocks, by_size
 from mmfcli.search.interface import ParallelSearch, Quota
-from mmfcli.search.neighbours import neighbourhoods
+from mmfcli.search.neighbourhoods import neighbourhoods
 
 # What the smooth vector costs to retire, where any other direction costs at most 1.
 PENALTY = 1e7
@@ -27,6 +27,8 @@ PENALTY = 1e7
 
 class SmoothSearch(ParallelSearch):
     """A search on the graph that the matrix stands for, which keeps the graph's smooth vector active."""
+
+    haste = 0.0  # coarse levels add little error, but matter no less
 
     def __init__(self, matrix: InMemory, rng: np.random.Generator) -> None:
         super().__init__()
@@ -102,7 +104,7 @@ class _RoughestDirections(Blocks):
 
     def propose_within(self, active: Searchable, quota: Quota, width: int) -> Step:
         def price(batch: Groups) -> Bases:
-            inner, _ = active.blocks(batch)
+            inner = active.blocks(batch).inner
             smooth = np.zeros(inner.shape[:2])
             smooth[batch.filled(batch.width)] = self.smooth[batch.members]
             smooth *= np.sqrt(PENALTY * batch.sizes / (np.square(smooth).sum(axis=1) + TINY))[:, None]

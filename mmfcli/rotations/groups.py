@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from mmfcli.rotations.reflectors import RotationArrays, Rotations
-from mmfcli.runtime.arrays import Flags, Floats, Index, Int, Ints, members
+from mmfcli.runtime.arrays import Flags, Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, inline
+from mmfcli.runtime.sorting import members
 
 # Groups go to the threads in about this many batches, of at least this many rows, and with at most this many
 # entries in their blocks. Benchmark: threads.
 BATCHES = 16
-FEWEST_BATCH_ROWS = 256
-MOST_BATCH_ENTRIES = 2**20
+FEWEST_BATCH_ROWS = 512
+MOST_BATCH_ENTRIES = 2**17
+# But there are no more batches than this, since each makes a table over all rows.
+MOST_BATCHES = 256
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,7 @@ class Groups:
     @classmethod
     def of(cls, rotations: Rotations, n: int) -> Self:
         """The smallest groups that no rotation crosses."""
-        parents, _ = join_rows(n, rotations.arrays)
-        return cls.labelled(number_trees(parents))
+        return cls.labelled(joined_by(rotations, n))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -41,11 +44,11 @@ class Groups:
     def __iter__(self) -> Iterator[Ints]:
         return (self.members[first:last] for first, last in pairwise(self.bounds.tolist()))
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
-        return np.diff(self.bounds)
+        return self.bounds[1:] - self.bounds[:-1]
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The size of the largest group."""
         return int(self.sizes.max())
@@ -54,29 +57,27 @@ class Groups:
         """In a table of this width with one line a group, the places that hold a member."""
         return np.arange(width) < self.sizes[:, None]
 
-    def labels(self) -> Ints:
-        labels = np.empty(len(self.members), Index)
-        labels[self.members] = np.repeat(np.arange(len(self)), self.sizes)
-        return labels
-
-    def packed(self, width: int) -> Self:
-        """Join neighbouring groups while they have at most `width` rows together."""
-        return type(self)(self.members, pack_runs(self.bounds, width))
-
     def batches(self) -> list[tuple[int, Self]]:
         """Runs of groups to hand to threads, each with the number of its first group."""
         count = max(len(self) // BATCHES, FEWEST_BATCH_ROWS // self.width)
-        count = max(1, min(count, MOST_BATCH_ENTRIES // self.width**2))
+        count = max(1, min(count, MOST_BATCH_ENTRIES // self.width**2), len(self) // MOST_BATCHES)
         runs = ((first, self.bounds[first : first + count + 1]) for first in range(0, len(self), count))
         return [(first, type(self)(self.members[run[0] : run[-1]], run - run[0])) for first, run in runs]
 
-    def matrices(self, rotations: Rotations, inverse: bool = False) -> Floats:
-        """Row i is row i of Q, or of Qᵀ, over the members of i's group."""
+    def matrices(self, rotations: Rotations, inverse: bool = False, width: int = 0) -> Floats:
+        """Row i is row i of Q, or of Qᵀ, over the members of i's group, and has `width` entries at least."""
         n = len(self.members)
-        rows = np.zeros((n, self.width))
+        rows = np.zeros((n, max(width, self.width)))
         rows[self.members, np.arange(n) - np.repeat(self.bounds[:-1], self.sizes)] = 1
         rotations.apply(rows, inverse)
         return rows
+
+
+def joined_by(rotations: Rotations, n: int, width: int = 1) -> Ints:
+    """Label the smallest groups that no rotation crosses, joined while they have at most `width` rows together."""
+    parents, _ = join_rows(n, rotations.arrays)
+    labels = number_trees(parents)
+    return labels if width == 1 else pack_runs(np.bincount(labels), width)[labels]
 
 
 def side_by_side(rotations: Rotations, n: int) -> Ints:
@@ -149,12 +150,15 @@ def string_runs(parents: Ints, joins: Ints) -> Ints:
 
 
 @compiled
-def pack_runs(bounds: Ints, width: int) -> Ints:
-    """Drop the bounds between runs that fit in `width` together."""
-    packed = np.zeros(len(bounds), np.int64)
-    count = 0
-    for g in range(1, len(bounds)):
-        if count == 0 or bounds[g] - packed[count - 1] > width:
-            count += 1
-        packed[count] = bounds[g]
-    return packed[: count + 1]
+def pack_runs(sizes: Ints, width: int) -> Ints:
+    """Number runs of groups that fit in `width` rows together."""
+    runs = np.empty(len(sizes), np.int64)
+    run = -1
+    filled = width
+    for g in range(len(sizes)):
+        if filled + sizes[g] > width:
+            run += 1
+            filled = 0
+        runs[g] = run
+        filled += sizes[g]
+    return runs

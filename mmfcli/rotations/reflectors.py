@@ -1,13 +1,14 @@
 """Lists of rotations, and applying them to vectors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from mmfcli.runtime.arrays import Flags, Floats, Index, Ints, offsets
 from mmfcli.runtime.jit import compiled
+from mmfcli.runtime.threads import take
 
 # What compiled code takes for `Rotations`: `support`, `starts`, `sizes` and `values`.
 RotationArrays = tuple[Ints, Ints, Ints, Floats]
@@ -76,7 +77,7 @@ class Rotations:
 
     def renamed(self, rows: Ints) -> Self:
         """The same rotations with row i called `rows[i]`."""
-        return replace(self, support=rows[self.support])
+        return type(self)(take(rows, self.support), self.starts, self.sizes, self.values)
 
     def reaching(self, rows: Ints, n: int) -> Self:
         """Only the rotations that change a vector of n entries which is zero but in these rows."""
@@ -115,7 +116,7 @@ def spread(rotations: RotationArrays, is_reached: Flags) -> Flags:
 
 
 @compiled
-def reflect_vector(x: Floats, rotations: RotationArrays, inverse: bool) -> None:
+def reflect_vector(x: Floats, rotations: RotationArrays, inverse: bool | np.bool_) -> None:
     """Apply each reflection in turn, or in reverse. Pairs, the common case, need no inner loop."""
     support, starts, sizes, values = rotations
     count = len(sizes)

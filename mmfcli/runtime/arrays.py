@@ -45,11 +45,6 @@ def offsets(counts: Ints | Flags) -> Ints:
     return bounds
 
 
-def members(labels: Ints) -> tuple[Ints, Ints]:
-    """The indices sorted by label, and the offsets of each label's run."""
-    return np.argsort(labels, kind="stable").astype(Index), offsets(np.bincount(labels))
-
-
 def compacted(labels: Ints) -> Ints:
     """The same partition, with the labels 0, 1, 2 and so on."""
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]

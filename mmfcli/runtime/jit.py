@@ -15,9 +15,16 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import event
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    # Otherwise the run that compiles and later runs call different copies of a function, which round differently.
+    "forceinline": True,
+}
 
 
 class _Announcer(event.Listener):
@@ -68,22 +75,16 @@ def loading_seconds() -> float:
 
 def compiled(function: Function) -> Function:
     """Compile on first use, and keep the machine code for later processes."""
-    options: dict[str, Any] = {
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": {"reassoc", "contract", "nsz"},
-        "no_cfunc_wrapper": True,
-        # Otherwise the run that compiles and later runs call different copies of a function, which round differently.
-        "forceinline": True,
-    }
+    options: dict[str, Any] = _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
     try:
         dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the installation nor the home folder is writable
         dispatcher = numba.njit(cache=_use_private_cache(), **options)(function)
     # Numba drops cached code when the function's own file changes, but the code also holds whatever the
-    # function takes from other files. There is no public way to say so.
+    # function takes from other files. There is no public way to say so. The version is compared before the rest
+    # of an index is unpickled, which would fail if it named a class that has since moved.
     if index := getattr(getattr(dispatcher, "_cache", None), "_cache_file", None):
-        index._source_stamp = _digest_of_sources()
+        index._version = index._source_stamp = (numba.__version__, _digest_of_sources())
     return cast(Function, dispatcher)
 
 
@@ -93,6 +94,14 @@ def _digest_of_sources() -> bytes:
     for file in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(file.read_bytes())
     return digest.digest()
+
+
+def subroutine(function: Function) -> Function:
+    """A function that only compiled code calls, and that may take and return lanes.
+
+    It counts no references to arrays, which can take a fifth of a short function's time. So it cannot make an array.
+    """
+    return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:

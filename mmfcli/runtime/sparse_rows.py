@@ -5,8 +5,8 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.runtime.arrays import Floats, Index, Ints, offsets
-from mmfcli.runtime.jit import compiled
+from mmfcli.runtime.arrays import Floats, Index, Int, Ints, offsets
+from mmfcli.runtime.jit import compiled, subroutine
 from mmfcli.runtime.threads import split
 
 Factor = TypeVar("Factor", Floats, sp.csr_array)
@@ -48,9 +48,57 @@ class SparseRows(NamedTuple):
     def to_csr(self) -> sp.csr_array:
         """As a square matrix, with its indices unsorted."""
         packed = self.without_gaps()
-        n = len(self.begin)
-        indptr = np.append(0, packed.end).astype(np.int32 if len(packed.data) < 2**31 else np.int64)
-        return sp.csr_array((packed.data, packed.indices.view(np.int32), indptr), shape=(n, n))
+        return _square_matrix(np.append(0, packed.end), packed.indices, packed.data)
+
+    def mirrored(self, diagonal: Floats) -> sp.csr_array:
+        """The symmetric matrix with this diagonal and these rows' lower triangle: sorted, and with no zero stored."""
+        return _square_matrix(*mirror_lower(self, diagonal))
+
+
+def _square_matrix(bounds: Ints, indices: Ints, data: Floats) -> sp.csr_array:
+    n = len(bounds) - 1
+    indptr = bounds.astype(np.int32 if len(data) < 2**31 else np.int64)
+    return sp.csr_array((data, indices.view(np.int32), indptr), shape=(n, n))
+
+
+@compiled
+def mirror_lower(rows: SparseRows, diagonal: Floats) -> tuple[Ints, Ints, Floats]:
+    """Dealing entries to their columns, row by row, sorts them. Twice gives the upper triangle, then the lower."""
+    begin, end, indices, data = rows
+    n = len(diagonal)
+    below = np.zeros(n, np.int64)
+    above = np.zeros(n, np.int64)
+    for i in range(n):
+        for p in range(begin[i], end[i]):
+            counts = (indices[p] < i) & (data[p] != 0)
+            below[i] += counts
+            above[indices[p]] += counts
+    bounds = np.zeros(n + 1, np.int64)
+    for i in range(n):
+        bounds[i + 1] = bounds[i] + below[i] + (diagonal[i] != 0) + above[i]
+    new_indices = np.empty(bounds[n], np.uint32)
+    new_data = np.empty(bounds[n])
+    cursors = np.empty(n, np.uint64)
+    for i in range(n):
+        cursors[i] = bounds[i] + below[i]
+        if diagonal[i] != 0:
+            _append(new_indices, new_data, cursors, i, i, diagonal[i])
+        for p in range(begin[i], end[i]):
+            if indices[p] < i and data[p] != 0:
+                _append(new_indices, new_data, cursors, indices[p], i, data[p])
+    for i in range(n):
+        cursors[i] = bounds[i]
+    for i in range(n):
+        for p in range(bounds[i + 1] - above[i], bounds[i + 1]):
+            _append(new_indices, new_data, cursors, new_indices[p], i, new_data[p])
+    return bounds, new_indices, new_data
+
+
+@subroutine
+def _append(indices: Ints, data: Floats, cursors: Ints, row: Int, column: Int, value: float) -> None:
+    indices[cursors[row]] = column
+    data[cursors[row]] = value
+    cursors[row] += np.uint64(1)
 
 
 @compiled

@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar, copy_context
-from functools import cached_property
+from contextvars import Context, ContextVar, copy_context
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import LibController, ThreadpoolController
 
 from mmfcli.options import optional_integer
@@ -22,10 +23,13 @@ from mmfcli.runtime.limits import usable_threads, visible_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 # Handing work to a thread takes about as long as reading this many matrix entries.
 GRAIN = 25_000
 BATCHES_PER_THREAD = 8
+# Reading this many entries takes a few tenths of a second at most.
+BRIEF = 50_000_000
 
 
 class _Pool(NamedTuple):
@@ -101,12 +105,7 @@ def each(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     pool = _pool.get()
     if pool is None or pool.threads == 1 or len(items) < 2:
         return [job(item) for item in items]
-    context = copy_context()  # so that a job's errors are worded as the caller's are
-
-    def run(item: Item) -> Result:
-        return context.copy().run(_alone, job, item)
-
-    return list(pool.executor.map(run, items))
+    return list(pool.executor.map(partial(_in_context, copy_context(), job), items))
 
 
 def each_of_many(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -114,6 +113,11 @@ def each_of_many(job: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     size = 1 + len(items) // (BATCHES_PER_THREAD * thread_count())
     batches = (items[first : first + size] for first in range(0, len(items), size))
     return list(chain.from_iterable(each(lambda batch: [job(item) for item in batch], batches)))
+
+
+def _in_context(context: Context, job: Callable[[Item], Result], item: Item) -> Result:
+    """In the caller's context, so that a job's errors are worded as the caller's are."""
+    return context.copy().run(_alone, job, item)
 
 
 def _alone(job: Callable[[Item], Result], item: Item) -> Result:
@@ -127,22 +131,51 @@ def _alone(job: Callable[[Item], Result], item: Item) -> Result:
 def split(job: Callable[..., Result], bounds: Ints, *arguments: Any) -> list[Result]:
     """Run `job(first, last, *arguments)` over one range of rows a thread. `bounds` are the offsets of their entries."""
     total = int(bounds[-1])
-    count = _threads_worth(total)
+    count = threads_worth(total)
     if count == 1:
         return [job(0, len(bounds) - 1, *arguments)]
     cuts = np.searchsorted(bounds, (np.arange(1, count) * total // count).astype(bounds.dtype))
-    return each(lambda pair: job(*pair, *arguments), pairwise([0, *cuts.tolist(), len(bounds) - 1]))
+    return _over_ranges(job, [0, *cuts.tolist(), len(bounds) - 1], total, arguments)
 
 
 def split_evenly(job: Callable[..., Result], items: int, cost: int, *arguments: Any) -> list[Result]:
     """As `split`, for items that each take as long as reading `cost` entries."""
-    count = _threads_worth(items * cost)
+    count = threads_worth(items * cost)
+    if count == 1:
+        return [job(0, items, *arguments)]
     cuts = [part * items // count for part in range(count + 1)]
-    return each(lambda pair: job(*pair, *arguments), pairwise(cuts))
+    return _over_ranges(job, cuts, items * cost, arguments)
 
 
-def _threads_worth(entries: int) -> int:
-    return max(1, min(thread_count(), entries // GRAIN))
+def _over_ranges(job: Callable[..., Result], cuts: list[int], entries: int, arguments: Sequence[Any]) -> list[Result]:
+    """Of brief work the caller takes the first range itself. Of long work it takes none, and so can be interrupted."""
+
+    def run(ends: tuple[int, int]) -> Result:
+        return job(*ends, *arguments)
+
+    pool = _pool.get()
+    if pool is None or entries > BRIEF:
+        return each(run, pairwise(cuts))
+    first, *others = pairwise(cuts)
+    context = copy_context()
+    later = pool.executor.map(partial(_in_context, context, run), others)
+    return [_in_context(context, run, first), *later]
+
+
+def take(values: NDArray[Scalar], indices: Ints) -> NDArray[Scalar]:
+    """`values[indices]` of a vector, on the workers."""
+    if len(indices) < 2 * GRAIN:
+        return values.take(indices)
+    taken = np.empty_like(values, shape=len(indices))
+    split_evenly(
+        lambda first, last: values.take(indices[first:last], out=taken[first:last], mode="clip"), len(indices), 1
+    )
+    return taken
+
+
+def threads_worth(entries: int) -> int:
+    """How many threads should share the reading of this many entries."""
+    return 1 if entries < 2 * GRAIN else min(thread_count(), entries // GRAIN)
 
 
 def thread_count() -> int:

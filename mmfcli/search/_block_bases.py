@@ -8,7 +8,7 @@ from mmfcli.active.interface import Searchable
 from mmfcli.active.sequential import as_reflector, reflect_to_end, retire_from_gram
 from mmfcli.runtime.arrays import TINY, Floats, Ints
 from mmfcli.runtime.jit import compiled
-from mmfcli.search._support_growth import Block, settle, workspace
+from mmfcli.search.supports.polishing import settle
 
 # A squared norm below the first share of a block's largest drowns in the rounding of its Gram matrix, and
 # one below the second has lost half its digits.
@@ -73,8 +73,9 @@ def localize(inner: Floats, gram: Floats, count: int, bases: Bases) -> None:
     """Retire each block's directions in turn, the first `count` after settling them. A and G are in those bases."""
     directions, costs, diagonals = bases
     size = inner.shape[1]
-    wavelet, scratch = workspace(size, size)
-    rows, v = wavelet
+    rows = np.empty(size, np.int64)
+    v = np.empty(size)
+    factor = np.empty((size + 1, size))
     shift = np.empty(size)
     for block in range(len(inner)):
         a, g = inner[block], gram[block]
@@ -95,7 +96,7 @@ def localize(inner: Floats, gram: Floats, count: int, bases: Bases) -> None:
             v[cheapest] = 1.0
             touched = 1
             if t < count:
-                cost = settle(Block(a, g, live), wavelet, live, LOCALIZING_ROUNDS, scratch.square)
+                cost = settle(a, g, v, live, LOCALIZING_ROUNDS, factor)
                 touched = live
             as_reflector(rows, v, live)
             reflect_to_end(a, live, rows, v, touched, shift)

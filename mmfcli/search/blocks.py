@@ -14,7 +14,7 @@ from mmfcli.runtime.threads import each
 from mmfcli.search._block_bases import Bases, localized_bases, sharpen, spectral_bases
 from mmfcli.search.greedy_pairs import GreedyPairs
 from mmfcli.search.interface import GroupSearch, Quota
-from mmfcli.search.neighbours import neighbourhoods
+from mmfcli.search.neighbourhoods import neighbourhoods
 
 
 class Blocks(GroupSearch):
@@ -35,7 +35,8 @@ class Blocks(GroupSearch):
         share = self.offered_share(quota, active.size)
 
         def price(batch: Groups) -> Bases:
-            bases = by_size(batch, *active.blocks(batch), lambda a, g: self.bases_of(a, g, share))
+            inner, gram, _ = active.blocks(batch)
+            bases = by_size(batch, inner, gram, lambda a, g: self.bases_of(a, g, share))
             if active.is_full:
                 for block, rows in enumerate(batch):
                     sharpen(active, rows, _unpadded(bases, block, len(rows)))

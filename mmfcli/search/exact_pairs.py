@@ -8,8 +8,8 @@ from mmfcli.runtime.arrays import TINY, Floats, Index, Ints
 from mmfcli.runtime.jit import compiled
 from mmfcli.search.greedy_pairs import rotate_pairs
 from mmfcli.search.interface import ParallelSearch, Quota
-from mmfcli.search.neighbours import Candidates
 from mmfcli.search.pair_angle import EXACT, pair_angle
+from mmfcli.search.partners import Candidates
 
 # Matching takes cubic time, and cannot be interrupted.
 LARGEST_MATCHING = 600
@@ -22,7 +22,7 @@ class ExactPairs(ParallelSearch):
 
     def propose(self, active: Searchable, quota: Quota) -> Step:
         n = active.size
-        (a,), (gram,) = active.blocks(Groups.labelled(np.zeros(n, Index)))
+        (a,), (gram,), _ = active.blocks(Groups.labelled(np.zeros(n, Index)))
         products = gram - a * np.add.outer(active.diagonal, active.diagonal)
         everyone = np.tile(np.arange(n, dtype=Index), (n, 1))
         candidates = Candidates(active.diagonal, active.squared_norms(), everyone, a, products)

@@ -23,7 +23,7 @@ class Quota:
     """What a level asks of a search: between `least` and `most` rows, within a squared error.
 
     The limit on the error is `allowance`, or `allowance_for_most` if that pays for all `most` rows. A cost
-    below `negligible` is rounding.
+    below `negligible` is rounding. Earlier levels have `lost` a squared error, by which a search may weigh its effort.
     """
 
     least: int
@@ -31,6 +31,7 @@ class Quota:
     allowance: float = np.inf
     negligible: float = 0.0
     allowance_for_most: float = 0.0
+    lost: float = 0.0
 
     def affordable(self, costs: Floats) -> int:
         """How many of these retirements to take, from the first on."""
@@ -58,6 +59,7 @@ class Search(ABC, Generic[Storage]):
 
     order = 2  # the most rows in one rotation
     pace = 0.4  # the largest share of the rows that a level should retire. Benchmark: orders.
+    haste = 0.01  # once the rows left would add less than this share to the error, they retire in few levels
     one_at_a_time = False  # whether a level is a single rotation
     in_blocks = False  # whether the rotations of a group share their rows
     fill = 0  # the most entries that a level may leave in a sparse matrix, if it can add any
@@ -99,8 +101,8 @@ class GroupSearch(ParallelSearch):
     # `spare_share` of its rows. Benchmark: orders.
     OVERSUPPLY = 1.25
     spare_share = 0.0
-    # A level takes only the rows that are free if there is one for every so many groups.
-    GROUPS_PER_FREE_ROW = 4
+    # A level takes only the rows that are free if there is one for every so many groups. Benchmark: orders.
+    GROUPS_PER_FREE_ROW = 2
 
     def __init__(self, order: int, widest: int, fill: int, shuffle: np.random.Generator | None) -> None:
         super().__init__(shuffle)

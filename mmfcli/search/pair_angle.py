@@ -4,6 +4,7 @@ from math import copysign, sqrt
 
 from mmfcli.runtime.arrays import TINY, Floats
 from mmfcli.runtime.jit import inline
+from mmfcli.runtime.lanes import Number, any_lane, where
 
 # No Newton step gives an estimate that is good enough to rank pairs. This many are never used up, and give the
 # angle to rounding.
@@ -19,8 +20,8 @@ STEEP = 0.9
 
 @inline
 def best_angle(
-    gap: float, entry: float, outer_i: float, outer_j: float, product: float, steps: int
-) -> tuple[float, float, float]:
+    gap: Number, entry: Number, outer_i: Number, outer_j: Number, product: Number, steps: int
+) -> tuple[Number, Number, Number]:
     """Minimize `vᵀBv + e²` over unit vectors v = (cos α, sin α) on rows i and j.
 
     B = [[outer_i, product], [product, outer_j]] is the rows' Gram matrix over all other columns, and
@@ -35,8 +36,8 @@ def best_angle(
     spread = 0.5 * (outer_i - outer_j)
     squared_radius = half_gap * half_gap + entry * entry
     flat = squared_radius < TINY
-    inverse_radius = 1 / sqrt(1.0 if flat else squared_radius)
-    along = 1.0 if flat else half_gap * inverse_radius
+    inverse_radius = 1 / sqrt(where(flat, 1.0, squared_radius))
+    along = where(flat, 1.0, half_gap * inverse_radius)
     across = entry * inverse_radius
     p = spread * along + product * across
     q = spread * across - product * along
@@ -47,16 +48,20 @@ def best_angle(
     r = squared_radius * scale
     mu = max(half_p, sqrt(half_p * half_p + half_q * half_q) - r)
     for _ in range(steps):
-        x2 = (half_p / mu) ** 2
-        y2 = (half_q / (mu + r)) ** 2
-        change = (sqrt(x2 + y2) - 1) * (x2 + y2) / (x2 / mu + y2 / (mu + r))
-        if change <= NEWTON_TOLERANCE * mu:
+        x = half_p / mu
+        y = half_q / (mu + r)
+        squared_length = x * x + y * y
+        change = (sqrt(squared_length) - 1) * squared_length / (x * x / mu + y * y / (mu + r))
+        is_moving = change > NEWTON_TOLERANCE * mu
+        if not any_lane(is_moving):
             break
-        mu += change
+        mu += where(is_moving, change, 0.0)
 
     y = min(1.0, half_q / (mu + r))
-    x = sqrt(1 - y * y) if steps == ESTIMATE or y < STEEP or half_p < TIED_P else half_p / mu
-    x = -x if p > 0 else x
+    x = sqrt(1 - y * y)
+    if steps != ESTIMATE:
+        x = where((y < STEEP) | (half_p < TIED_P), x, half_p / mu)
+    x = where(p > 0, -x, x)
     y = -copysign(y, q)
     outer = 0.5 * (outer_i + outer_j) + p * x + q * y
     return max(outer, 0.0) + squared_radius * y * y, x * along + y * across, x * across - y * along
@@ -73,8 +78,8 @@ def pair_angle(
 
 
 @inline
-def half_angle(cos2: float, sin2: float) -> tuple[float, float]:
+def half_angle(cos2: Number, sin2: Number) -> tuple[Number, Number]:
     """(cos α, sin α), up to their common sign, without cancellation."""
     larger = sqrt(0.5 + 0.5 * abs(cos2))
     smaller = 0.5 * sin2 / larger
-    return (larger, smaller) if cos2 >= 0 else (smaller, larger)
+    return where(cos2 >= 0, larger, smaller), where(cos2 >= 0, smaller, larger)

@@ -7,16 +7,19 @@ from mmfcli.active.sequential import SequentialActive, as_reflector, reflector_o
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import TINY, Array, Floats, Index, Ints, offsets, strips
 from mmfcli.runtime.jit import compiled, inline
+from mmfcli.runtime.lanes import LANES
 from mmfcli.runtime.threads import each, split
-from mmfcli.search._support_growth import UNKNOWN, Block, next_wavelet, workspace
 from mmfcli.search.interface import Quota, Search
 from mmfcli.search.pair_angle import EXACT, half_angle, pair_angle
+from mmfcli.search.supports.dependence import null_vector
+from mmfcli.search.supports.growth import Blocks
+from mmfcli.search.supports.in_groups import SLACK
+from mmfcli.search.supports.thorough import best_wavelet
 
 # These take cubic time, on a dense copy.
 LARGEST_SEQUENTIAL = 10_000
-# The rows whose supports are grown afresh at each level: this many, and the second figure over the rows that are
-# active. Benchmark: methods.
-FEWEST_REGROWN = 2
+# The rows whose supports are grown afresh at each level are this over the rows that are active, rounded up to whole
+# lanes. Benchmark: methods.
 REGROWN = 2048
 # Downdates of the Gram matrix cancel, so it is rebuilt once only this share of its trace is left.
 STALE_GRAM = 1e-4
@@ -26,7 +29,7 @@ BOUND_MARGIN = 1e-12
 # A variance counts as at least this share of the largest.
 LEAST_VARIANCE = 1e-15
 # A vectorized loop reads this many entries in the time that a sparse one reads one.
-LANES = 8
+ENTRIES_AT_ONCE = 8
 
 
 class SequentialSearch(Search[SequentialActive]):
@@ -61,7 +64,7 @@ class Jacobi(SequentialSearch):
         active = super().activate(a)
         self._array = active.array
         self._gram = np.zeros(a.shape)
-        self._known = np.full(active.live, UNKNOWN)
+        self._promises = np.zeros(active.live)
         self._fresh_trace = np.inf
         return active
 
@@ -69,7 +72,7 @@ class Jacobi(SequentialSearch):
         self._refresh_gram(active.live)
         pivot = int(self.shuffle.integers(active.live)) if self.shuffle else None
         if self.order > 2:
-            return self._grown(Block(active.array, self._gram, active.live), pivot)
+            return self._grown(active.live, pivot)
         diagonal = active.diagonal.copy()
         squared_norms = self._gram.diagonal()[: active.live] - diagonal**2
         matrices = (active.array, self._gram)
@@ -81,19 +84,28 @@ class Jacobi(SequentialSearch):
 
     def accept(self, step: Step) -> None:
         rows, v = reflector_of(step)
-        live = len(self._known)
+        live = len(self._promises)
         retire_from_gram(self._gram, self._array, live, rows, v, len(rows), np.empty(live))
-        self._known[rows[0]] = self._known[-1]
-        self._known = self._known[:-1]
+        self._promises[rows[0]] = self._promises[-1]
+        self._promises = self._promises[:-1]
 
-    def _grown(self, block: Block, pivot: int | None) -> Step:
-        wavelet, scratch = workspace(self.order, block.live)
-        if pivot is None:  # remembered costs go stale, so the most promising rows are tried afresh
-            regrown = FEWEST_REGROWN + REGROWN // block.live
-            self._known[np.argsort(self._known, kind="stable")[:regrown]] = UNKNOWN
-        draw = None if pivot is None else (pivot + 0.5) / block.live
-        _, size = next_wavelet(block, wavelet, self._known, True, scratch, draw)
-        return _step(wavelet.rows[:size], wavelet.v[:size])
+    def _grown(self, live: int, pivot: int | None) -> Step:
+        rows, v = np.empty(self.order, np.int64), np.empty(self.order)
+        _, size = null_vector(self._gram, live, rows, v, np.empty((self.order + 1, live)))
+        if size:
+            as_reflector(rows, v, size)
+            return _step(rows[:size], v[:size])
+        blocks = Blocks(self._array[None], self._gram[None], np.zeros((1, live)), np.array([live]))
+        promises = self._promises
+        regrown = LANES * (1 + REGROWN // live // LANES)
+        for _ in range(live):  # promises go stale, so the best are tried afresh until one holds
+            pivots = np.argsort(promises, kind="stable")[:regrown] if pivot is None else np.array([pivot])
+            best, size = best_wavelet(blocks, pivots, promises, rows, v)
+            if pivot is not None or promises[best] <= SLACK * promises.min():
+                break
+        as_reflector(rows, v, size)
+        promises[best] = promises[rows[0]]  # the pivot takes over from the row that is about to retire
+        return _step(rows[:size], v[:size])
 
     def _refresh_gram(self, live: int) -> None:
         if self._gram.diagonal()[:live].sum() >= STALE_GRAM * self._fresh_trace:
@@ -109,7 +121,7 @@ class Jacobi(SequentialSearch):
 
 def _triangle(n: int) -> Ints:
     """The offsets of the work in each row of a lower triangle."""
-    return offsets(np.arange(n) // LANES)
+    return offsets(np.arange(n) // ENTRIES_AT_ONCE)
 
 
 def _pair_step(i: int, j: int, cos: float, sin: float) -> Step:

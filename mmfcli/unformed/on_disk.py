@@ -15,7 +15,7 @@ from mmfcli.runtime.threads import each
 from mmfcli.search._block_bases import Bases, spectral_bases
 from mmfcli.search.blocks import CompactBlocks, by_size
 from mmfcli.search.interface import Quota
-from mmfcli.search.neighbours import neighbourhoods
+from mmfcli.search.neighbourhoods import neighbourhoods
 from mmfcli.unformed.reduction import Reduction
 
 # Rows are grouped by this many of the largest entries of each.

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from mmfcli.clustering.cuts import Criterion, Weights, score
 from mmfcli.runtime.arrays import TINY, Floats, Index, Ints, offsets
 from mmfcli.runtime.jit import compiled, prefetch
+from mmfcli.runtime.sorting import members
 from mmfcli.runtime.threads import split
 
 # A node's edges are fetched this many nodes ahead. Benchmark: cluster.
@@ -53,9 +54,8 @@ class ClusterGraph(NamedTuple):
 
     def grouped(self, labels: Ints) -> "Groups":
         labels = labels.astype(Index, copy=False)
-        bounds = offsets(np.bincount(labels))
         work = offsets(np.bincount(labels, self.end - self.begin).astype(np.int64))
-        return Groups(labels, sorted_by_label(labels, bounds[:-1].copy()), bounds, work)
+        return Groups(labels, *members(labels), work)
 
     def weights_of(self, labels: Ints) -> Weights:
         clusters = self.contracted(labels)
@@ -72,15 +72,6 @@ class Groups(NamedTuple):
     members: Ints
     bounds: Ints
     work: Ints
-
-
-@compiled
-def sorted_by_label(labels: Ints, cursors: Ints) -> Ints:
-    members = np.empty(len(labels), Index)
-    for node, label in enumerate(labels):
-        members[cursors[label]] = node
-        cursors[label] += 1
-    return members
 
 
 @compiled
