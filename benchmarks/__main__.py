@@ -10,6 +10,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         factorizing.orders,
+        factorizing.tolerance,
         factorizing.methods,
         factorizing.scale,
         factorizing.budget,

@@ -28,6 +28,22 @@ def orders(files, folder):
     table("Orders, at a core of 200", ("Matrix", "Order", "Error", "Seconds", "kB"), rows)
 
 
+def tolerance(files, folder):
+    """`--tol` on sparse matrices, which seeks the smallest file, beside pairs down to the smallest core."""
+    walk = sp.eye_array(10_000) - normalized(roads(10_000)[0]) / 2
+    matrices = named(files) or {
+        "roads, 20,000": normalized(roads(20_000)[0]),
+        "communities, 20,000": normalized(gallery.hierarchical(20_000, depth=9, degree=8)[0]),
+        "four steps of diffusion, 10,000": walk @ walk @ walk @ walk,
+    }
+    rows = (
+        (name, tol, *_row(a, tol=tol)[:0:-1], *_row(a, tol=tol, order=2)[:0:-1])
+        for name, a in matrices.items()
+        for tol in (0.1, 0.2, 0.3)
+    )
+    table("The smallest file", ("Matrix", "`--tol`", "kB", "Seconds", "kB with `-k 2`", "Seconds"), rows)
+
+
 def methods(files, folder):
     """Each method and search on 600 rows."""
     matrices = named(files) or {"roads": normalized(roads(600)[0]), "kernel": kernel(600, 0.7)}

@@ -40,7 +40,7 @@ def test_the_error_at_a_core_of_fifty(name, order, bound):
 def test_the_error_within_a_budget_and_the_bytes_within_an_error():
     a = MATRICES["kernel"]()
     assert factorize(a, budget=150_000).relative_error < 0.122
-    assert factorize(a, tol=0.02).stored_bytes < 425_000
+    assert sum(factorize(kernel(900, bandwidth), tol=0.02).stored_bytes for bandwidth in (1, 1.5, 2)) < 780_000
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from scipy.sparse.linalg import matrix_power
 
 from mmfcli import Kernel, OptionError, as_matrix, factorize, gallery
 from mmfcli.lowrank import nystrom
 from mmfcli.options import parse_bytes
-from tests.support import assert_is_mmf, dense, kernel, matrices, path, random_symmetric
+from tests.support import assert_is_mmf, dense, kernel, matrices, operator_of, path, random_symmetric
 
 
 def test_the_default_heads_for_the_root_of_n():
@@ -115,8 +117,30 @@ def test_tol_is_never_passed(a, tol, order):
 @pytest.mark.parametrize("a", [gallery.grid(2500), kernel(500)], ids=["sparse", "dense"])
 def test_a_looser_tol_gives_a_smaller_factorization_and_is_used_up(a):
     runs = {tol: factorize(a, tol=tol) for tol in (0.05, 0.1, 0.2)}
-    assert all(0.9 * tol < factors.relative_error <= tol for tol, factors in runs.items())
+    for tol, factors in runs.items():
+        assert factors.relative_error <= tol
+        only_crumbs_left = price_of_shrinking(factors, 0.01) > tol
+        assert factors.relative_error > 0.9 * tol or only_crumbs_left or factors.stopped_by == "file size"
     assert runs[0.05].core_size > runs[0.2].core_size
+    assert runs[0.05].stored_bytes > runs[0.1].stored_bytes > runs[0.2].stored_bytes
+
+
+@pytest.mark.parametrize(
+    ("a", "tol", "order", "share"),
+    [
+        (gallery.grid(900), 0.3, 2, 0.87),
+        (operator_of(gallery.hubs(900), "normalized-laplacian"), 0.2, 2, 0.48),
+        (matrix_power(sp.eye_array(900) - gallery.grid(900) / 8, 4), 0.2, 2, 1),
+        (matrix_power(sp.eye_array(900) - gallery.grid(900) / 8, 8), 0.3, 8, 0.45),
+    ],
+    ids=["no rotations", "a few pairs", "pairs", "a higher order"],
+)
+def test_tol_finds_the_smallest_file_of_a_sparse_matrix(a, tol, order, share):
+    smallest, pairs = factorize(a, tol=tol), factorize(a, tol=tol, order=2)
+    assert_is_mmf(a, smallest)
+    assert smallest.relative_error <= tol
+    assert smallest.order == order
+    assert smallest.stored_bytes <= share * pairs.stored_bytes
 
 
 def test_a_tiny_tol_is_reached_on_a_smooth_kernel():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmfcli.active.interface import Active, Step
-from mmfcli.engine.choice import BLOCK_ORDER, search_for
+from mmfcli.engine.choice import BLOCK_ORDER, leaves_order_open, search_for
 from mmfcli.engine.level_loop import Run, Schedule, Stop
 from mmfcli.errors import OptionError, option
 from mmfcli.factors import packing
@@ -84,7 +84,7 @@ class RotationsWithin(Search[Active]):
             quota = Quota(count, count)
         self._rotating = False
         self.fill = 0
-        lightest = np.argsort(active.squared_norms(), kind="stable")[: quota.most]
+        lightest = quota.cheapest(2 * active.squared_norms(), enough=quota.most)
         return Step(Rotations.none(), lightest.astype(Index), pairs=True)
 
     def accept(self, step: Step) -> None:
@@ -194,7 +194,7 @@ def least_error(matrix: InMemory, options: Options, budget: int, progress: Progr
     """Try a few orders. Returns the best run that fits, and the search that found its rotations."""
     attempts = _Attempts(matrix, options, budget, progress)
     values_per_row = (budget - attempts.least_bytes) / (8 * matrix.n) - INDEX_VALUES
-    if options.order or options.sequential or options.smooth or options.search == "exact":
+    if options.order or not leaves_order_open(options):
         _try_one_order(attempts, options.order or 2)
     elif not matrix.is_sparse and values_per_row >= VALUES_FOR_BLOCKS:
         _try_blocks(attempts, values_per_row)

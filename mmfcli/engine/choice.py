@@ -29,10 +29,14 @@ LEAST_FILL = 100_000
 MOST_EXTRA_FILL = 32_000_000
 
 
+def leaves_order_open(options: Options) -> bool:
+    """The other methods, searches and objectives mean pairs, unless they are given an order."""
+    return not (options.sequential or options.smooth or options.search == "exact")
+
+
 def default_order(matrix: InMemory, options: Options) -> int:
     """Blocks on a dense matrix cost no more time than pairs; on a sparse one they cause fill-in."""
-    plain = not (options.sequential or options.smooth or options.search == "exact")
-    if plain and not matrix.is_sparse and matrix.n > FEWEST_BLOCKS * DENSE_ORDER:
+    if leaves_order_open(options) and not matrix.is_sparse and matrix.n > FEWEST_BLOCKS * DENSE_ORDER:
         return DENSE_ORDER
     return 2
 

@@ -51,7 +51,7 @@ def factorize(
         a: the matrix, in any form that `as_matrix` takes.
         levels: spread the work over this many levels.
         core: stop at this many active rows.
-        tol: stop before the relative error passes this.
+        tol: stay within this relative error; without `core` or `order`, in the fewest bytes found.
         budget: find the least error in a file of at most this many bytes, such as 5_000_000 or "5MB".
         sizes: the rows active after each level.
         order: the most rows in one rotation; by default 2 if the matrix is sparse, 32 if dense.

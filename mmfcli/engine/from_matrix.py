@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.engine.budget import least_error
-from mmfcli.engine.choice import default_order, search_for
+from mmfcli.engine.choice import default_order, leaves_order_open, search_for
 from mmfcli.engine.fewest_bytes import fewest_bytes
 from mmfcli.engine.level_loop import Run, Schedule, Stop
 from mmfcli.engine.refine import refined_steps, require_refinable
@@ -76,7 +76,7 @@ def _run_to_limit(matrix: InMemory, options: Options, progress: Progress) -> Run
         core = default_core(matrix.n)
         tol = None if options.smooth else DEFAULT_TOL
     allowance = np.inf if tol is None else tol**2 * matrix.squared_norm * (1 - TOL_MARGIN)
-    if options.tol is not None and not options.core and not options.order and order > 2:
+    if _is_after_fewest_bytes(matrix, options):
         return fewest_bytes(matrix, options, allowance, progress)
 
     schedule: Schedule
@@ -92,6 +92,13 @@ def _run_to_limit(matrix: InMemory, options: Options, progress: Progress) -> Run
     run = Run(search.activate(matrix.values), search)
     run.complete(schedule, partial(progress, "Factorizing"))
     return run
+
+
+def _is_after_fewest_bytes(matrix: InMemory, options: Options) -> bool:
+    """Whether a tolerance is all that is asked for. Levels, in a sparse matrix, ask for rotations at any price."""
+    if options.tol is None or options.core or options.order or not leaves_order_open(options):
+        return False
+    return not options.levels if matrix.is_sparse else default_order(matrix, options) > 2
 
 
 def _reason(run: Run, options: Options) -> str:

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 @options.file_option("-o", "--output", help="The factor file to write (HDF5).", required=True)
 @options.count_option("-L", "--levels", help="Spread the rotations over this many levels.")
 @options.count_option("--core", help="Stop when this many rows are left in the core.")
-@click.option("--tol", type=float, metavar="E", help="Stop before the relative error passes E.")
+@click.option(
+    "--tol", type=float, metavar="E", help="Stay within this relative error; alone, in the smallest file found."
+)
 @click.option("--budget", metavar="BYTES", help="Find the least error in a file of this size, such as 5MB.")
 @click.option("--sizes", type=options.Counts(), help="The number of rows left after each level.")
 @options.order_option
