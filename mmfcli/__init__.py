@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from mmfcli.regression.estimator import GaussianProcess
     from mmfcli.regression.model_file import load_model, save_model
     from mmfcli.regression.regress import regress
-    from mmfcli.solvers.multigrid import preconditioner
+    from mmfcli.solvers.multigrid.cycle import preconditioner
     from mmfcli.solvers.systems import solve
 
 __version__ = "0.1.0"
@@ -94,7 +94,7 @@ _HOMES = {
     "nystrom": "lowrank.nystrom",
     "open_matrix": "files.reading",
     "plot": "plots.results",
-    "preconditioner": "solvers.multigrid",
+    "preconditioner": "solvers.multigrid.cycle",
     "read": "files.reading",
     "reconstruct": "factors.export",
     "regress": "regression.regress",

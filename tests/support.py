@@ -1,11 +1,13 @@
 """Matrices and plain reference computations that several test files use."""
 
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 from hypothesis import reject
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 
 from mmfcli import Kernel, MMFError, factorize, gallery
 from mmfcli.matrices.graphs import graph_operator
@@ -117,3 +119,18 @@ class Plate:
 
     def by_identity_rows(self, a):
         return sp.csr_array(sp.diags_array(1 - self.held) @ a + sp.diags_array(self.held)), self.values
+
+
+def truss(*sides):
+    """The stiffness of bars between all neighbours in a lattice that is held at one end, and its rigid motions."""
+    points = np.indices(sides).reshape(len(sides), -1).T.astype(float)
+    ends = KDTree(points).query_pairs(1.8, output_type="ndarray")
+    along = points[ends[:, 0]] - points[ends[:, 1]]
+    unknowns = len(sides) * ends[:, :, None] + np.arange(len(sides))
+    bars = np.repeat(np.arange(len(ends)), 2 * len(sides))
+    strains = sp.csr_array((np.stack([along, -along], axis=1).ravel(), (bars, unknowns.ravel())))
+    axes = np.eye(len(sides))
+    shifts = [np.broadcast_to(axis, points.shape) for axis in axes]
+    turns = [points @ (np.outer(u, v) - np.outer(v, u)) for u, v in combinations(axes, 2)]
+    free = np.repeat(points[:, 0] > 0, len(sides))
+    return sp.csr_array(strains.T @ strains)[free][:, free], np.reshape(shifts + turns, (-1, points.size)).T[free]

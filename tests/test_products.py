@@ -131,3 +131,15 @@ def test_random_vectors_measure_the_error_on_a_large_kernel(rng, monkeypatch):
     assert (found.measured_by, found.same_matrix) == ("probes", True)
     exact = mmfcli.verify(factors, kernel.toarray()).measured_error
     assert abs(found.measured_error - exact) <= 2 * found.measured_uncertainty < 0.1 * exact
+
+
+@pytest.mark.parametrize("n", [500, N])
+def test_columns_share_the_products_with_a_kernel(rng, n):
+    kernel = Kernel(rng.random((n, 2)), "matern32", 0.3)
+    b = rng.standard_normal((n, 5)) * [1, 1e-30, 0, 1e30, 1]
+    found = mmfcli.solve(kernel, b, shift=0.1)
+    residuals = np.linalg.norm(kernel.toarray() @ found.x + 0.1 * found.x - b, axis=0)
+    assert found.converged
+    assert (residuals <= 1e-8 * np.linalg.norm(b, axis=0)).all()
+    with pytest.raises(mmfcli.MMFError, match="does not apply to a radial kernel"):
+        mmfcli.solve(kernel, b, shift=0.1, near_null=np.ones(n))

@@ -12,8 +12,7 @@ from scipy.sparse.linalg import cg, spsolve
 
 from mmfcli import MMFError, gallery, preconditioner, solve
 from mmfcli.solvers import krylov
-from mmfcli.solvers.relaxation import Relaxation
-from tests.support import KARATE, Plate, dense, kernel, operator_of, path, random_symmetric, star
+from tests.support import KARATE, Plate, dense, kernel, operator_of, path, random_symmetric, star, truss
 
 _rng = np.random.default_rng(0)
 GRID = gallery.grid(400)
@@ -27,6 +26,7 @@ DEFINITE = {
     "one row": np.array([[2.0]]),
     "dense": kernel(150) + np.eye(150),
     "tiny": GRID * 1e-200,
+    "truss": truss(12, 4, 4)[0],
     "laplacian": operator_of(GRAPH, "laplacian"),
     "normalized laplacian": operator_of(GRAPH, "normalized-laplacian"),
 }
@@ -37,21 +37,6 @@ INDEFINITE = {
     "random": random_symmetric(120, 0.1) + 0.1 * sp.eye_array(120),
     "positive diagonal": sp.csr_array(path(200) + 0.3 * sp.eye_array(200)),
 }
-
-
-def test_relaxation_against_triangular_solves(rng):
-    a, b, x = dense(GRID), *rng.standard_normal((2, 400))
-    relaxation = Relaxation(GRID, 1 / GRID.diagonal())
-
-    def swept(x):
-        x = x + np.linalg.solve(np.tril(a), b - a @ x)
-        return x + np.linalg.solve(np.triu(a), b - a @ x)
-
-    first, residual = relaxation.from_zero(b)
-    np.testing.assert_allclose((first, residual), (swept(0 * b), b - a @ first), atol=1e-12)
-    expected = swept(x)
-    relaxation.improve(x, b)
-    np.testing.assert_allclose(x, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", DEFINITE | INDEFINITE)
@@ -231,3 +216,106 @@ def test_threads_do_not_change_the_solution():
     one, five = (solve(a, np.ones(40_000), threads=threads) for threads in (1, 5))
     np.testing.assert_allclose(one.x, five.x, rtol=1e-9)
     assert one.iterations == five.iterations
+
+
+SHARED = {
+    "grid": GRID,
+    "laplacian": DEFINITE["laplacian"],
+    "truss": DEFINITE["truss"],
+    "dense": DEFINITE["dense"],
+    "helmholtz": INDEFINITE["helmholtz"],
+    "identity rows": AS_WRITTEN["identity rows in steel"][0],
+    "wind": AS_WRITTEN["circular wind"][0],
+}
+
+
+@pytest.mark.parametrize("count", [3, 10, 13])
+@pytest.mark.parametrize("name", SHARED)
+def test_each_of_many_columns_is_solved_in_its_own_unit(name, count, rng):
+    a = SHARED[name]
+    units = 10.0 ** rng.choice([-200, -6, 0, 9, 200], count) * (np.arange(count) != 4)
+    plain = a @ rng.standard_normal((a.shape[0], count))
+    solution = solve(a, plain * units, tol=1e-11)
+    assert solution.converged
+    assert not solution.x[:, units == 0].any()
+    x = solution.x[:, units > 0] / units[units > 0]
+    np.testing.assert_allclose(x, solve(a, plain[:, units > 0], tol=1e-11).x, atol=1e-6)
+    np.testing.assert_allclose(x[:, -1], solve(a, plain[:, -1], tol=1e-11).x, atol=1e-6)
+    b = plain[:, units > 0]
+    assert (np.linalg.norm(a @ x - b, axis=0) < 2e-11 * np.linalg.norm(b, axis=0)).all()
+
+
+@pytest.mark.parametrize("method", [krylov.conjugate_gradients, krylov.minres])
+def test_a_column_among_others_has_the_iterates_that_it_has_alone(method, rng):
+    a, b = dense(GRID), rng.standard_normal((400, 8))
+    b[:, 0] = np.linalg.eigh(a)[1][:, 3]  # which is done after one step
+
+    def solved(b):
+        return method(a.__matmul__, np.copy, b, lambda residual: np.linalg.norm(residual, axis=0) < 1e-3)
+
+    np.testing.assert_allclose(solved(b), np.column_stack([solved(column.copy()) for column in b.T]), atol=1e-9)
+
+
+def test_one_column_without_a_solution_fails_them_all(rng):
+    a = operator_of(sp.csr_array(abs(random_symmetric(300, 0.05)) + path(300)), "normalized-laplacian")
+    b = a @ rng.standard_normal((300, 5))
+    assert solve(a, b).converged
+    b[:, 3] += 1e-3
+    assert not solve(a, b).converged
+
+
+@pytest.mark.parametrize(
+    ("a", "name"),
+    [
+        (gallery.grid(2500) + 2 * sp.eye_array(2500), "diagonal"),
+        (gallery.grid(2500), "multigrid"),
+        (SIGNS @ GRID @ SIGNS, "incomplete-cholesky"),
+    ],
+)
+def test_the_cheapest_preconditioner_that_is_quick_is_kept(a, name):
+    solution = solve(a, np.ones(a.shape[0]))
+    assert (solution.converged, solution.preconditioner) == (True, name)
+
+
+@pytest.mark.parametrize("limit", [1, 3, 4, 6])
+def test_the_limit_on_iterations_holds_across_preconditioners(limit):
+    assert solve(gallery.grid(2500), np.ones(2500), max_iterations=limit).iterations == limit
+
+
+def test_rigid_motions_save_iterations_and_leave_the_solution(cli):
+    a, motions = truss(60, 4, 4)
+    sp.save_npz("a.npz", a)
+    np.savetxt("b.txt", np.ones(a.shape[0]))
+    np.savetxt("motions.csv", motions, delimiter=",", header="x,y,z,rx,ry,rz", comments="")
+    plain = cli("solve", "a.npz", "b.txt", "-o", "x.npy")
+    helped = cli("solve", "a.npz", "b.txt", "--near-null", "motions.csv", "-o", "y.npy")
+    assert helped["iterations"] < min(35, plain["iterations"] / 3)
+    assert helped["near_null"]["file"] == "motions.csv"
+    exact = spsolve(sp.csc_array(a), np.ones(a.shape[0]))
+    np.testing.assert_allclose(np.load("y.npy"), exact, atol=1e-6 * abs(exact).max())
+    assert "--near-null" in cli.refusal("solve", "a.npz", "b.txt", "--near-null", KARATE, "-o", "z.npy")
+    assert "also an input" in cli.run("solve", "a.npz", "b.txt", "--near-null", "y.npy", "-o", "y.npy").stderr
+
+
+@pytest.mark.parametrize("count", [1, 2, 7])
+@pytest.mark.parametrize("name", SHARED)
+def test_useless_near_null_vectors_do_no_harm_to_the_solution(name, count, rng):
+    a = SHARED[name]
+    vectors = rng.standard_normal((a.shape[0], count)) * (rng.random((a.shape[0], 1)) < 0.7)
+    vectors[:, -1] = 1e30 * vectors[:, 0]
+    b = a @ rng.standard_normal(a.shape[0])
+    assert np.linalg.norm(a @ solve(a, b, near_null=vectors).x - b) <= 1e-8 * np.linalg.norm(b)
+
+
+@pytest.mark.parametrize(
+    ("vectors", "message"),
+    [
+        (np.ones(399), "400 rows"),
+        (np.zeros((400, 2)), "column of zeros"),
+        (np.full(400, np.nan), "(?i)nan"),
+        (np.ones((400, 33)), "32 columns at most"),
+    ],
+)
+def test_bad_near_null_vectors_are_refused(vectors, message):
+    with pytest.raises(MMFError, match=message):
+        preconditioner(GRID, near_null=vectors)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mmfcli.active.interface import keep_largest
 from mmfcli.active.sparse import SparseActive
-from mmfcli.coarsening.matching import WEAKEST_ENTRY, Coarsening, Merges, Ties, clear_ties
+from mmfcli.coarsening.matching import PARTNERS, Coarsening, Merges, Ties, clear_ties
 from mmfcli.factors.merge_tree import MergeTree
 from mmfcli.matrices.graphs import rescaled, root_of_degrees
 from mmfcli.runtime.arrays import Floats, Index, Ints
@@ -25,6 +25,8 @@ PROBES = 32
 DIFFUSION_STEPS = 8
 # What is left of a wavelet counts as at least this, which is the rounding of the probes.
 LEAST_LEFT = 1e-12
+# A tie counts as at least this strong, so that it is one.
+WEAKEST_ENTRY = 1e-100
 # How many entries ahead a neighbour's probes are fetched. Benchmark: cluster.
 ENTRIES_AHEAD = 12
 
@@ -61,13 +63,16 @@ class DiffusionCoarsening(Coarsening):
         self._merged_nodes: list[Ints] = [np.empty((0, 2), Index)]
         self._merged_weights: list[Floats] = [np.empty(0)]
 
-    def find_ties(self, ties: Ties) -> None:
+    def _ties(self) -> Ties:
+        shape = self.operator.size, PARTNERS
+        ties = Ties(np.empty(shape, Index), np.empty(shape))
         clusters = Clusters(self.mass, self.sizes, self.within, self.probes)
         split(smoothest_ties, self.operator.work, self.operator.rows, clusters, ties)
+        return ties
 
     def propose(self, quota: Quota) -> Merges:
         """Rows that no edge joins make up for a lack of others."""
-        pairs = self.match(quota)
+        pairs = self.match(self._ties(), quota)
         if not len(pairs) or len(pairs) < quota.least == quota.most:
             pairs = np.concatenate([pairs, self._strangers(pairs)[: quota.most - len(pairs)]])
         if not len(pairs) and self.within.any():  # every label is down to one row

@@ -1,6 +1,5 @@
 """Shrinking a graph's normalized operator N by Haar rotations, on a matching of its strongest ties."""
 
-from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -17,17 +16,18 @@ from mmfcli.search.interface import Quota
 from mmfcli.search.partners import chain_twins
 
 # Each row offers to merge along this many of its ties. Merging with a twin ranks as if it cost this many
-# times what either would pay for their common partner. Benchmarks: labelled, solve.
+# times what either would pay for their common partner. Benchmark: labelled.
 PARTNERS = 3
 TWIN_MARKUP = 2
-# A tie counts as at least this strong, so that it is one.
-WEAKEST_ENTRY = 1e-100
 # Looking up an entry takes as long as reading this many.
 LOOKUP_COST = 20
 
 
 class Ties(NamedTuple):
-    """Each row's strongest ties, falling. A place with none holds the row itself, at a strength of zero."""
+    """Each row's strongest ties, falling. A place with none holds the row itself, at a strength of zero.
+
+    A merge costs one over its tie's strength.
+    """
 
     partners: Ints
     strengths: Floats
@@ -55,7 +55,7 @@ def haar_values(retiring: Floats, staying: Floats, entries: Floats) -> Floats:
     return np.where(entries < 0, retiring, -retiring) / (np.hypot(retiring, staying) + staying)
 
 
-class Coarsening(ABC):
+class Coarsening:
     """N, as rotations that keep the positive vector `mass` active shrink it. Each row stands for `sizes` nodes."""
 
     def __init__(self, operator: SparseActive, mass: Floats) -> None:
@@ -63,15 +63,9 @@ class Coarsening(ABC):
         self.mass = mass
         self.sizes = np.ones(len(mass))
 
-    @abstractmethod
-    def find_ties(self, ties: Ties) -> None:
-        """Fill in the ties. A merge costs one over its tie's strength."""
-
-    def match(self, quota: Quota) -> Ints:
+    def match(self, ties: Ties, quota: Quota) -> Ints:
         """Pairs along ties, cheapest first. A quota with a range is cut to the share of the rows that have a tie."""
         n = self.operator.size
-        ties = Ties(np.empty((n, PARTNERS), Index), np.empty((n, PARTNERS)))
-        self.find_ties(ties)
         partners = np.empty((n, PARTNERS + 1), Index)
         offers = np.empty((n, PARTNERS + 1), np.int64)
         best = np.empty(n, np.int64)

@@ -190,6 +190,11 @@ def _as_lanes(context: Any, array: Any) -> Any:
     return None
 
 
+def _as_numbers(context: Any, array: Any) -> Any:
+    """A vector as it is, or `LANES` columns as a vector of lanes."""
+    return _view(array, array) if array.ndim == 1 else _as_lanes(context, array)
+
+
 def _by_lane(context: Any, array: Any) -> Any:
     """A view of an array of lanes as floats, in which the last index is the lane."""
     return _view(array, types.Array(types.float64, array.ndim + 1, array.layout))
@@ -201,6 +206,7 @@ lanes_at: Any = intrinsic(_lanes_at)
 zero_like: Any = intrinsic(_zero_like)
 any_lane: Any = intrinsic(_any_lane)
 as_lanes: Any = intrinsic(_as_lanes)
+as_numbers: Any = intrinsic(_as_numbers)
 by_lane: Any = intrinsic(_by_lane)
 
 

@@ -7,6 +7,8 @@ import scipy.sparse as sp
 
 from mmfcli.runtime.arrays import Floats, Ints
 from mmfcli.runtime.jit import compiled
+from mmfcli.solvers import columns
+from mmfcli.solvers.products import Sparse
 
 # A matrix whose asymmetry is below this is symmetric but for the rounding of its row weights.
 SYMMETRIC = 1e-13
@@ -25,22 +27,25 @@ class Balanced:
     moves that unknown's column to the right-hand side.
     """
 
-    matrix: sp.csr_array
-    weights: Floats
-    known: sp.csr_array
+    matrix: Sparse
     symmetric: bool
+    weights: Floats | None = None
+    known: sp.csr_array | None = None
 
     def right_side(self, b: Floats) -> Floats:
-        return self.weights * (b - self.known @ b)
+        moved = b if self.known is None else b - self.known @ b
+        return moved if self.weights is None else columns.weighted(self.weights, moved)
+
+    def original_residual(self, residual: Floats) -> Floats:
+        return residual if self.weights is None else columns.weighted(1 / self.weights, residual)
 
 
-def as_it_is(a: sp.csr_array) -> Balanced:
+def as_it_is(a: Sparse) -> Balanced:
     """A symmetric system needs at most a change of sign, if it is negative definite."""
-    diagonal = a.diagonal()
-    weights = np.ones(len(diagonal))
+    diagonal = a.sums.diagonal
     if diagonal.max() <= 0 and diagonal.any():
-        return Balanced(-a, -weights, sp.csr_array(a.shape), symmetric=True)
-    return Balanced(a, weights, sp.csr_array(a.shape), symmetric=True)
+        return Balanced(Sparse(-a.matrix), symmetric=True, weights=-np.ones(a.n))
+    return Balanced(a, symmetric=True)
 
 
 def balanced(a: sp.csr_array, precision: float) -> Balanced:
@@ -60,7 +65,7 @@ def balanced(a: sp.csr_array, precision: float) -> Balanced:
             if weights is not None and (asymmetry := _asymmetry(sp.diags_array(weights) @ a)) < least / 2:
                 best_weights = weights
                 least = asymmetry
-    return Balanced(sp.diags_array(best_weights) @ a, best_weights, known, least <= SYMMETRIC)
+    return Balanced(Sparse(sp.csr_array(sp.diags_array(best_weights) @ a)), least <= SYMMETRIC, best_weights, known)
 
 
 def _asymmetry(a: sp.csr_array) -> float:

@@ -1,16 +1,20 @@
-"""Krylov methods for `A x = b` from x = 0. Each keeps its residual vector, so that the caller decides when to stop."""
+"""Krylov methods for `A x = b` from x = 0. Each keeps its residual, so that the caller decides when to stop.
+
+Conjugate gradients and MINRES take a vector or `LANES` columns. Each column has the iterates that it would have alone.
+"""
 
 from collections.abc import Callable
-from math import hypot, sqrt
+from math import hypot
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from mmfcli.runtime.arrays import Floats
+from mmfcli.runtime.arrays import Flags, Floats
+from mmfcli.solvers.columns import add_multiple, combination, copy_of, dots, ratio, scale_and_add, zeros_like
 
 Operator = Callable[[Floats], Floats]
-# Called with the residual after each iteration; True ends the method.
-Monitor = Callable[[Floats], bool]
+# Called with the residual after each iteration; says whether each column is done, or all are.
+Monitor = Callable[[Floats], Flags | bool]
 
 # GMRES keeps this many vectors. Benchmark: systems.
 RESTART = 60
@@ -29,24 +33,27 @@ class NotDefinite(Exception):
 
 def conjugate_gradients(times: Operator, precondition: Operator, b: Floats, done: Monitor) -> Floats:
     """For a symmetric, positive semidefinite A and preconditioner (Hestenes and Stiefel 1952)."""
-    x = np.zeros(len(b))
-    residual = b.copy()
-    direction = precondition(residual)
-    size = residual @ direction
-    while size > 0:
+    x = zeros_like(b)
+    residual = copy_of(b)
+    direction = copy_of(precondition(residual))
+    size = dots(residual, direction)
+    is_going = size > 0
+    while is_going.any():
         image = times(direction)
-        curvature = direction @ image
-        if not curvature > 0:
+        curvature = dots(direction, image)
+        if not (curvature[is_going] > 0).all():
             raise NotDefinite(direction, x)
-        x += size / curvature * direction
-        residual -= size / curvature * image
-        if done(residual):
+        step = ratio(size, curvature) * is_going
+        add_multiple(x, step, direction)
+        add_multiple(residual, -step, image)
+        is_going &= np.logical_not(done(residual))
+        if not is_going.any():
             break
         preconditioned = precondition(residual)
         previous_size = size
-        size = residual @ preconditioned
-        direction *= size / previous_size
-        direction += preconditioned
+        size = dots(residual, preconditioned)
+        is_going &= size > 0
+        scale_and_add(direction, ratio(size, previous_size), preconditioned)
     return x
 
 
@@ -56,44 +63,45 @@ def minres(times: Operator, precondition: Operator, b: Floats, done: Monitor) ->
     Lanczos gives a tridiagonal matrix with α on its diagonal and β beside it, and one plane rotation a
     step keeps its QR factorization up to date.
     """
-    x = np.zeros(len(b))
-    residual = b.copy()
+    x = zeros_like(b)
+    residual = copy_of(b)
     preconditioned = precondition(b)
-    beta = sqrt(max(float(b @ preconditioned), 0))
+    beta = np.sqrt(np.maximum(dots(b, preconditioned), 0))
     residual_norm = beta  # in the preconditioner's inner product, with a sign
     following = b
-    lanczos = direction = older_direction = np.zeros(len(b))
-    cos = older_cos = 1.0
-    sin = older_sin = 0.0
-    while beta > 0:
+    lanczos = direction = older_direction = zeros_like(b)
+    cos = older_cos = one = np.ones_like(beta)
+    sin = older_sin = np.zeros_like(beta)
+    is_going = beta > 0
+    while is_going.any():
         older_lanczos = lanczos
-        lanczos = following / beta
-        basis_vector = preconditioned / beta
-        following = times(basis_vector) - beta * older_lanczos
-        alpha = float(basis_vector @ following)
-        following -= alpha * lanczos
+        lanczos = combination((ratio(one, beta), following))
+        basis_vector = combination((ratio(one, beta), preconditioned))
+        following = times(basis_vector)
+        add_multiple(following, -beta, older_lanczos)
+        alpha = dots(basis_vector, following)
+        add_multiple(following, -alpha, lanczos)
         preconditioned = precondition(following)
-        next_beta = sqrt(max(float(following @ preconditioned), 0))
+        next_beta = np.sqrt(np.maximum(dots(following, preconditioned), 0))
 
         # The last two rotations turn the new column (β, α, next β) into one of R.
         two_above = older_sin * beta
         above = cos * older_cos * beta + sin * alpha
         unrotated = cos * alpha - sin * older_cos * beta
-        pivot = hypot(unrotated, next_beta)
-        if pivot == 0:
-            break
+        pivot = np.hypot(unrotated, next_beta)
+        is_going &= pivot != 0
+        inverse = ratio(one, pivot) * is_going
         older_cos, older_sin = cos, sin
-        cos, sin = unrotated / pivot, next_beta / pivot
+        cos = unrotated * inverse
+        sin = np.where(is_going, next_beta * inverse, 1.0)  # which leaves a finished column as it is
 
-        new_direction = (basis_vector - above * direction - two_above * older_direction) / pivot
-        older_direction, direction = direction, new_direction
-        x += cos * residual_norm * direction
-        residual *= sin * sin
-        residual -= cos * residual_norm / pivot * following
-        residual_norm *= -sin
+        terms = (inverse, basis_vector), (-above * inverse, direction), (-two_above * inverse, older_direction)
+        older_direction, direction = direction, combination(*terms)
+        add_multiple(x, cos * residual_norm, direction)
+        residual = combination((sin * sin, residual), (-cos * residual_norm * inverse, following))
+        residual_norm = -sin * residual_norm
         beta = next_beta
-        if done(residual):
-            break
+        is_going &= np.logical_not(done(residual)) & (beta > 0)
     return x
 
 

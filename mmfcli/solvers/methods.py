@@ -4,10 +4,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import Floats
-from mmfcli.solvers import krylov
-from mmfcli.solvers.multigrid import Multigrid
+from mmfcli.runtime.arrays import Flags, Floats
+from mmfcli.solvers import columns, krylov
+from mmfcli.solvers.multigrid.cycle import Multigrid
 from mmfcli.solvers.null_space import Constants
+from mmfcli.solvers.products import Sparse
+from mmfcli.solvers.trials import Trial, trials_for
 
 # Below this share of `|p|ᵀ |A| |p|`, a negative `pᵀAp` is rounding in a null vector.
 ROUNDED_CURVATURE = 1e-13
@@ -17,62 +19,99 @@ LU_DROP = 1e-6
 LU_FILL = 30
 
 
-def row_weights(a: sp.csr_array) -> Floats:
+def row_weights(a: Sparse) -> Floats:
     """The weights that give each row's absolute values a sum of 1, unless they are all zero."""
-    sums = sp.csr_array((abs(a.data), a.indices, a.indptr), a.shape) @ np.ones(a.shape[1])
+    sums = a.sums.absolute
     return 1 / np.where(sums > 0, sums, 1)
 
 
 class SymmetricSolver:
-    """Conjugate gradients, until the matrix shows a negative eigenvalue; then MINRES."""
+    """Conjugate gradients, with each trial while it is quick and then with multigrid.
 
-    preconditioner = "multigrid"
+    Once the matrix shows a negative eigenvalue, MINRES.
+    """
 
-    def __init__(self, a: sp.csr_array, times: krylov.Operator, constants: Constants | None) -> None:
+    takes_columns = True
+
+    def __init__(
+        self, a: Sparse, times: krylov.Operator, constants: Constants | None, near_null: Floats | None
+    ) -> None:
         self.a = a
         self.times = times
         self.constants = constants
-        self.multigrid = Multigrid(a)
+        self.near_null = near_null
+        self.stage: Trial | Multigrid
+        if a.has_indefinite_diagonal:
+            self.stage = Multigrid(a, near_null, definite=False)
+        else:
+            self._trials = trials_for(a, has_near_null=near_null is not None)
+            self.stage = next(self._trials)
 
     @property
     def method(self) -> str:
-        return "cg" if self.multigrid.definite else "minres"
+        return "cg" if isinstance(self.stage, Trial) or self.stage.definite else "minres"
+
+    @property
+    def preconditioner(self) -> str:
+        return self.stage.name
 
     def solve(self, b: Floats, done: krylov.Monitor) -> Floats:
-        if self.multigrid.definite:
-            try:
-                return krylov.conjugate_gradients(self.times, self._precondition, b, done)
-            except krylov.NotDefinite as found:
-                p = found.direction
-                if not p @ self.times(p) < -ROUNDED_CURVATURE * (abs(p) @ (abs(self.a) @ abs(p))):
-                    return found.x
-            self.multigrid = Multigrid(self.a, definite=False)
-        return krylov.minres(self.times, self._precondition, b, done)
+        if self.method == "minres":
+            return krylov.minres(self.times, self._precondition, b, done)
+        try:
+            if isinstance(self.stage, Trial):
+                return self._try(self.stage, b, done)
+            return krylov.conjugate_gradients(self.times, self._precondition, b, done)
+        except krylov.NotDefinite as found:
+            p = found.direction
+            rounding = ROUNDED_CURVATURE * columns.dots(abs(p), abs(self.a.matrix) @ abs(p))
+            if not (columns.dots(p, self.times(p)) < -rounding).any():
+                return found.x
+        self.stage = Multigrid(self.a, self.near_null, definite=False)
+        return self.solve(b, done)
+
+    def _try(self, trial: Trial, b: Floats, done: krylov.Monitor) -> Floats:
+        """If the trial fails, the next stage goes on from where it stopped."""
+
+        def done_or_slow(residual: Floats) -> Flags | bool:
+            is_done = done(residual)
+            return trial.gives_up(residual, is_done) or is_done
+
+        trial.start(b)
+        x = krylov.conjugate_gradients(self.times, self._precondition, b, done_or_slow)
+        if trial.has_failed:
+            self.strengthen()
+            x += self.solve(b - self.times(x), done)
+        return x
 
     def strengthen(self) -> bool:
-        """There is nothing stronger to turn to."""
-        return False
+        """Turn from a trial to the next, or to multigrid. Returns whether there was one."""
+        if not isinstance(self.stage, Trial):
+            return False
+        self.stage = next(self._trials, None) or Multigrid(self.a, self.near_null)
+        return True
 
     def _precondition(self, residual: Floats) -> Floats:
         if self.constants is None:
-            return self.multigrid.cycle(residual)
-        return self.constants.removed_from(self.multigrid.cycle(self.constants.removed_from(residual)))
+            return self.stage.apply(residual)
+        return self.constants.removed_from(self.stage.apply(self.constants.removed_from(residual)))
 
 
 class GeneralSolver:
     """GMRES on rows of equal size, with the multigrid cycle of the symmetric part, or else incomplete LU factors."""
 
     method = "gmres"
+    takes_columns = False  # most of its work is on each column's own basis
 
-    def __init__(self, a: sp.csr_array, times: krylov.Operator) -> None:
-        memory.require(8 * krylov.RESTART * a.shape[0], "GMRES")
-        self.a = a
+    def __init__(self, a: Sparse, times: krylov.Operator, near_null: Floats | None) -> None:
+        memory.require(8 * krylov.RESTART * a.n, "GMRES")
+        self.a = a.matrix
         self.times = times
         self.weights = row_weights(a)
         self.preconditioner = "multigrid"
         self._tried_lu = False
-        multigrid = Multigrid(sp.csr_array((a + a.T) / 2))
-        self._precondition: krylov.Operator = lambda residual: multigrid.cycle(residual / self.weights)
+        multigrid = Multigrid(Sparse(sp.csr_array((self.a + self.a.T) / 2)), near_null)
+        self._precondition: krylov.Operator = lambda residual: multigrid.apply(residual / self.weights)
 
     def solve(self, b: Floats, done: krylov.Monitor) -> Floats:
         return krylov.gmres(

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from math import log
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.linalg import norm
 from numpy.typing import NDArray
 
 from mmfcli.errors import MMFError, OptionError, option
@@ -20,15 +19,23 @@ from mmfcli.matrices.symmetry import widest_gap
 from mmfcli.matrices.validation import precision_of, safe_exponent, scaled
 from mmfcli.matrices.vectors import ByNode, VectorsLike, real_vectors
 from mmfcli.options import MAX_ITERATIONS, integer, require_finite_option
-from mmfcli.runtime.arrays import TINY, Floats
+from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import TINY, Floats, Ints
+from mmfcli.runtime.lanes import LANES
 from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import blas_threads, workers
+from mmfcli.solvers.columns import norms
+from mmfcli.solvers.multigrid.cycle import near_null_vectors
 from mmfcli.solvers.refinement import Refined, System
 
 # A right-hand side of a Laplacian may miss a sum of zero by this many times its rounding, or the matrix's.
 ROUNDED_SUM = 4
 # Without a shift a kernel may be singular, and is formed if it has at most this many points.
 LARGEST_UNSHIFTED = 5000
+# Right-hand sides are solved `LANES` at a time, if there are at least this many left. That takes the second figure in
+# bytes for each row. Benchmark: columns.
+FEWEST_SHARING = 3
+SHARING_BYTES = 1500
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,9 @@ class Solution(ByNode):
     residual: float
     iterations: int
     method: str  # "cg", "minres" or "gmres"
-    preconditioner: str  # "multigrid" or "incomplete-lu"; for a kernel "cholesky", "mmf", "low-rank" or "vecchia"
+    # "diagonal", "incomplete-cholesky", "multigrid" or "incomplete-lu"
+    # For a kernel: "cholesky", "mmf", "low-rank" or "vecchia"
+    preconditioner: str
     limited_by_rounding: bool  # converged, though rounding keeps the residual above the tolerance
 
     def by_node(self) -> dict[Any, Any]:
@@ -53,6 +62,7 @@ def solve(
     b: VectorsLike,
     *,
     shift: float = 0.0,
+    near_null: VectorsLike | None = None,
     tol: float = 1e-8,
     max_iterations: int = MAX_ITERATIONS,
     symmetrize: bool = False,
@@ -69,6 +79,8 @@ def solve(
         a: a square matrix, in any form that `as_matrix` takes.
         b: a vector or columns. A dict, pandas data or a `Matrix` with ids is matched to the rows by them.
         shift: add this to the diagonal.
+        near_null: a vector or columns that A nearly annihilates, such as a body's rigid motions. They
+            change how soon the solution is found, and not what it is.
         tol: the relative residual to reach, both as it is and with every row scaled to one size.
         max_iterations: give up after this many.
         symmetrize: solve with a lone triangle mirrored, or else with the average of A and its transpose.
@@ -87,22 +99,32 @@ def solve(
     with workers(threads):
         matrix = a if isinstance(a, Kernel) and stays_unformed(a, shift) else _formed(a, shift, symmetrize, triangular)
         sides = real_vectors(b, matrix.n, matrix.nodes)
-        columns = sides.reshape(matrix.n, -1).T
         tell("Building the preconditioner", 0)
-        solver = _OfKernel(matrix, shift, tol, limit) if isinstance(matrix, Kernel) else _OfMatrix(matrix, tol, limit)
+        solver: _OfMatrix | _OfKernel
+        if isinstance(matrix, InMemory):
+            solver = _OfMatrix(matrix, near_null_vectors(near_null, matrix), tol, limit)
+        elif near_null is None:
+            solver = _OfKernel(matrix, shift, tol, limit)
+        else:
+            raise OptionError(f"{option('near_null')} does not apply to a radial kernel")
+
+        columns = sides.reshape(matrix.n, -1)
+        shares_passes = solver.takes_columns and sides.ndim == 2 and memory.fits(SHARING_BYTES * matrix.n)
+        batches = _batches(np.flatnonzero(columns.any(axis=0)).tolist(), shares_passes)
 
         def watch(finished: int, residual: float) -> None:
             share = min(1.0, max(0.0, log(residual + TINY) / log(tol)))
-            tell("Solving", (finished + share) / len(columns))
+            tell("Solving", (finished + share) / len(batches))
 
-        results = [_solved(solver, column, partial(watch, number)) for number, column in enumerate(columns)]
-    converged = all(refined.converged for refined, _ in results)
-    residual = max(residual for _, residual in results)
+        x = np.zeros(columns.shape)
+        outcomes = [_solve_into(x, batch, columns, solver, partial(watch, n)) for n, batch in enumerate(batches)]
+    converged = all(outcome.converged for outcome in outcomes)
+    residual = max((outcome.residual for outcome in outcomes), default=0.0)
     return Solution(
-        x=np.column_stack([refined.x for refined, _ in results]).reshape(sides.shape),
+        x=x.reshape(sides.shape),
         converged=converged,
         residual=residual,
-        iterations=max(refined.iterations for refined, _ in results),
+        iterations=max((outcome.iterations for outcome in outcomes), default=0),
         method=solver.method,
         preconditioner=solver.preconditioner,
         limited_by_rounding=converged and residual > tol,
@@ -129,8 +151,9 @@ def _formed(a: MatrixLike, shift: float, symmetrize: bool, triangular: bool) -> 
 
 
 class _OfMatrix:
-    def __init__(self, matrix: InMemory, tol: float, limit: int) -> None:
-        self.system = System(matrix)
+    def __init__(self, matrix: InMemory, near_null: Floats | None, tol: float, limit: int) -> None:
+        self.system = System(matrix, near_null)
+        self.takes_columns = self.system.solver.takes_columns
         self.exponent = matrix.exponent
         self.precision = matrix.precision
         self.tol = tol
@@ -147,12 +170,13 @@ class _OfMatrix:
     def solve(self, b: Floats, precision: float, watch: Callable[[float], None]) -> tuple[Refined, Floats]:
         slack = max(self.tol / 2, ROUNDED_SUM * max(precision, self.precision))
         refined = self.system.refined(self.system.within_range(b, slack), self.tol, self.limit, watch)
-        return refined, b - self.system.given @ refined.x
+        return refined, b - self.system.given.matrix @ refined.x
 
 
 class _OfKernel:
     method = "cg"
     exponent = 0
+    takes_columns = True
 
     def __init__(self, kernel: Kernel, shift: float, tol: float, limit: int) -> None:
         from mmfcli.solvers.kernels.shifted import Shifted
@@ -166,25 +190,46 @@ class _OfKernel:
         self.limit = limit
 
     def solve(self, b: Floats, precision: float, watch: Callable[[float], None]) -> tuple[Refined, Floats]:
-        allowed = self.tol * float(norm(b))
+        allowed = self.tol * norms(b)
         with blas_threads(1):
             solved = self.system.solve(
-                b, lambda residual: float(norm(residual)) / allowed, self.limit, lambda size: watch(size * self.tol)
+                b, lambda residual: (norms(residual) / allowed).max(), self.limit, lambda size: watch(size * self.tol)
             )
         return Refined(solved.x, solved.converged, solved.iterations), solved.residual
 
 
-def _solved(
-    solver: _OfMatrix | _OfKernel, column: NDArray[Any], watch: Callable[[float], None]
-) -> tuple[Refined, float]:
-    """The solution for one right-hand side of any size, and its residual."""
-    if not column.any():
-        return Refined(np.zeros(len(column)), True, 0), 0.0
-    exponent = safe_exponent(column)
-    b = np.ldexp(column.astype(np.float64), -exponent)
+def _batches(columns: list[int], shares_passes: bool) -> list[list[int]]:
+    """Runs of `LANES` columns, of which the last is filled up with repeats, and then single ones."""
+    batches = []
+    while shares_passes and len(columns) >= FEWEST_SHARING:
+        batches.append((columns[:LANES] * LANES)[:LANES])
+        columns = columns[LANES:]
+    return batches + [[column] for column in columns]
+
+
+class _Outcome(NamedTuple):
+    converged: bool
+    residual: float
+    iterations: int
+
+
+def _solve_into(
+    x: Floats, batch: list[int], sides: NDArray[Any], solver: _OfMatrix | _OfKernel, watch: Callable[[float], None]
+) -> _Outcome:
+    """Fill in these columns of x, for right-hand sides of any size."""
+    given = sides.take(batch, axis=1)
+    exponents = np.array([safe_exponent(column) for column in given.T])
+    b = _times_two_to(-exponents, given.astype(np.float64, copy=False))
+    if len(batch) == 1:
+        b = b.ravel()
     with np.errstate(all="ignore"):  # a singular system may overflow, and then does not converge
-        refined, residual = solver.solve(b, precision_of(column.dtype), watch)
-        x = np.ldexp(refined.x, exponent - solver.exponent)
-    if not np.isfinite(x).all():
+        refined, residual = solver.solve(b, precision_of(sides.dtype), watch)
+        solved = _times_two_to(exponents - solver.exponent, refined.x.reshape(given.shape))
+    if not np.isfinite(solved).all():
         raise MMFError("the solution is too large for float64; scale the right-hand side down")
-    return refined._replace(x=x), float(norm(residual) / norm(b))
+    x[:, batch] = solved
+    return _Outcome(refined.converged, float((norms(residual) / norms(b)).max()), refined.iterations)
+
+
+def _times_two_to(exponents: Ints, columns: Floats) -> Floats:
+    return np.ldexp(columns, exponents) if exponents.any() else columns

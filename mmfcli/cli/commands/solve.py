@@ -30,6 +30,9 @@ METHODS = {
     "-o", "--output", help="The solution: .npy, .npz, .h5, .mtx, .csv or plain columns.", required=True
 )
 @click.option("--shift", type=float, default=0.0, metavar="S", help="Add this to the diagonal.")
+@options.file_option(
+    "--near-null", help="Columns that the matrix nearly annihilates, such as a body's rigid motions. They save time."
+)
 @click.option(
     "--tol",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -44,15 +47,18 @@ METHODS = {
 @options.format_option
 @options.read_options
 @options.vector_options("rhs-", "the right-hand side")
+@options.vector_options("near-null-", "the near-null vectors", "of_near_null")
 @options.session_options
 def solve(
     session: Session,
     file: str,
     rhs: str,
     output: str,
+    near_null: str | None,
     file_format: str | None,
     reading: ReadOptions,
     of_vectors: ReadOptions,
+    of_near_null: ReadOptions,
     **choices: Any,
 ) -> None:
     """Solve A x = b with the original matrix, by a preconditioned Krylov method.
@@ -64,12 +70,12 @@ def solve(
 
     \b
     Examples:
-      mmf solve stiffness.mtx load.txt -o displacement.txt
+      mmf solve stiffness.mtx load.txt --near-null rigid-motions.txt -o displacement.txt
       mmf solve edges.txt currents.npy --as laplacian --tol 1e-10 -o voltages.npy
       mmf solve points.csv y.csv --as matern32 --bandwidth 0.5 --shift 0.01 -o weights.csv
     """
     file_format = file_format or format_of(output, "tsv")
-    session.check_files([file, rhs], outputs.in_format(output, file_format))
+    session.check_files([file, rhs, near_null], outputs.in_format(output, file_format))
     source = session.open(file)
 
     from mmfcli.files.reading import matrix_in
@@ -81,11 +87,13 @@ def solve(
         matrix = matrix_in(source, reading)
         if not isinstance(matrix, Kernel):
             matrix = square(matrix)
-    given = session.vectors(rhs, of_vectors, ids_or_numbers(matrix.nodes, matrix.n), "rhs-")
+    nodes = ids_or_numbers(matrix.nodes, matrix.n)
+    given = session.vectors(rhs, of_vectors, nodes, "rhs-")
     with naming(given.about["file"]):
         b = real_vectors(given, matrix.n, matrix.nodes)
+    modes = None if near_null is None else session.vectors(near_null, of_near_null, nodes, "near-null-")
 
-    solution = mmfcli.solve(matrix, b, progress=session.progress, **choices)
+    solution = mmfcli.solve(matrix, b, near_null=modes, progress=session.progress, **choices)
 
     if solution.converged:
         columns = column_ids_of(given, b)
@@ -97,6 +105,7 @@ def solve(
         "tol": choices["tol"],
         "input": matrix.about,
         "rhs": given.about,
+        "near_null": None if modes is None else modes.about,
     }
     session.finish(report | {"output": output if solution.converged else None}, _show)
     if not solution.converged:
@@ -118,6 +127,7 @@ def _show(report: Report) -> list["RenderableType"]:
     lines = {
         "Input": describe_input(report["input"]),
         "Right-hand side": describe_input(report["rhs"]),
+        "Near-null vectors": report["near_null"] and describe_input(report["near_null"]),
         "Shift": report["shift"] or None,
         "Method": METHODS[report["method"]],
         "Preconditioner": report["preconditioner"],

@@ -142,15 +142,15 @@ def read_options(command: Command) -> Command:
     return _with(gathered, READ_OPTIONS)
 
 
-def vector_options(prefix: str, table: str) -> Decorator:
-    """Add the options that say how to take vectors or labels, and pass them as one argument, `of_vectors`."""
+def vector_options(prefix: str, table: str, argument: str = "of_vectors") -> Decorator:
+    """Add the options that say how to take vectors or labels, and pass them as one argument."""
     dataset = click.option(f"--{prefix}dataset", metavar="NAME", help=f"Where to find {table}, among several arrays.")
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def gathered(*arguments: Any, **values: Any) -> None:
             given = {keyword: values.pop(prefix.replace("-", "_") + keyword) for keyword in VECTOR_KEYWORDS}
-            command(*arguments, of_vectors=ReadOptions(**given), **values)
+            command(*arguments, **{argument: ReadOptions(**given)}, **values)
 
         return _with(gathered, (dataset, *table_options(prefix, table)))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfcli.matrices.kernels.formulas import entries_among
-from mmfcli.runtime.arrays import Floats
+from mmfcli.runtime.arrays import TINY, Floats
 from mmfcli.solvers import krylov
 from mmfcli.solvers.kernels.preconditioners import by_cholesky, preconditioner_for
 from mmfcli.solvers.kernels.shifted import Shifted, function_of
@@ -56,11 +56,16 @@ class KernelSystem:
     def times(self, x: Floats, rough: bool = False) -> Floats:
         if not rough:
             return self._times(x, False) + self.shift * x
-        scale = abs(x).max()  # single precision has little range
+        scale = abs(x).max(axis=0) + TINY  # single precision has little range
         return scale * self._times(x / scale, True) + self.shift * x
 
+    def _precondition(self, residual: Floats) -> Floats:
+        if residual.ndim == 1:
+            return self.preconditioner.apply(residual)
+        return np.column_stack([self.preconditioner.apply(column.copy()) for column in residual.T])
+
     def solve(self, b: Floats, size: Callable[[Floats], float], limit: int, watch: Callable[[float], None]) -> Solved:
-        """Until the residual has a `size` of at most 1, which `watch` is told after each iteration."""
+        """For a vector or `LANES` columns, until the residual has a `size` of at most 1. `watch` is told each one."""
         iterations = 0
 
         def done(residual: Floats) -> bool:
@@ -69,12 +74,12 @@ class KernelSystem:
             watch(reached := size(residual))
             return not AIM < reached < np.inf or iterations >= limit
 
-        x = np.zeros(len(b))
+        x = np.zeros(b.shape)
         residual = b
         while size(residual) > 1 and iterations < limit:
             times = partial(self.times, rough=self._is_rough)
             try:
-                correction = krylov.conjugate_gradients(times, self.preconditioner.apply, residual, done)
+                correction = krylov.conjugate_gradients(times, self._precondition, residual, done)
             except krylov.NotDefinite as found:
                 correction = found.x
             left = b - self.times(x + correction)
