@@ -9,14 +9,14 @@ from scipy.sparse.linalg import cg
 
 from mmfcli import gallery, preconditioner
 from mmfcli.runtime import threads
+from mmfcli.solvers.algebra.sparse import Sparse
 from mmfcli.solvers.incomplete_cholesky import incomplete_cholesky
 from mmfcli.solvers.multigrid import relaxation, renumbering
 from mmfcli.solvers.multigrid.aggregation import Aggregation
+from mmfcli.solvers.multigrid.classical.interpolation import Interpolation
+from mmfcli.solvers.multigrid.classical.splitting import coarse_rows, dependence_in
 from mmfcli.solvers.multigrid.fields import Layout, layout_of
 from mmfcli.solvers.multigrid.galerkin import triple_product
-from mmfcli.solvers.multigrid.interpolation import Interpolation
-from mmfcli.solvers.multigrid.splitting import coarse_rows, dependence_in
-from mmfcli.solvers.products import Sparse
 from tests.support import dense, operator_of, path, truss
 
 

@@ -57,7 +57,10 @@ def test_the_residual_is_the_true_one(name, rng):
     residuals = np.linalg.norm((b - a @ solution.x) / scale, axis=0) / np.linalg.norm(b / scale, axis=0)
     assert solution.converged
     assert solution.residual == pytest.approx(residuals.max(), abs=1e-14)
-    assert solution.method == ("cg" if name in DEFINITE else "minres")
+    if np.count_nonzero(dense(a)) > 0.9 * a.shape[0] ** 2:
+        assert solution.method == "direct"
+    else:
+        assert solution.method == ("cg" if name in DEFINITE else "minres")
 
 
 def test_iterations_hardly_grow_with_the_grid():
@@ -319,3 +322,42 @@ def test_useless_near_null_vectors_do_no_harm_to_the_solution(name, count, rng):
 def test_bad_near_null_vectors_are_refused(vectors, message):
     with pytest.raises(MMFError, match=message):
         preconditioner(GRID, near_null=vectors)
+
+
+@given(seed=st.integers(0, 999), n=st.integers(1, 40), decades=st.integers(0, 30))
+@settings(max_examples=25)
+def test_a_dense_matrix_is_factored_whatever_the_units_of_its_rows(seed, n, decades):
+    rng = np.random.default_rng(seed)
+    a, b, units = rng.standard_normal((n, n)), rng.standard_normal(n), 10 ** rng.uniform(-decades, decades, n)
+    solution = solve(units[:, None] * a, units * b)
+    assert (solution.converged, solution.method) == (True, "direct")
+    np.testing.assert_allclose(solution.x, np.linalg.solve(a, b), rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("rank", [1, 5, 29])
+@pytest.mark.parametrize("integers", [False, True])
+def test_a_singular_dense_matrix_is_solved_only_within_its_range(rank, integers, rng):
+    root = rng.integers(1, 5, (30, rank)) if integers else rng.standard_normal((30, rank))
+    a = 1.0 * root @ root.T
+    b = a @ rng.standard_normal(30)
+    assert np.linalg.norm(a @ solve(a, b).x - b) <= 1e-8 * np.linalg.norm(b)
+    assert not solve(a, b + np.linalg.norm(b) * 1e-3 * rng.standard_normal(30)).converged
+
+
+def test_a_dense_laplacian_gets_the_least_norm_solution(rng):
+    a = np.diag(kernel(40).sum(axis=1)) - kernel(40)
+    b = a @ rng.standard_normal(40)
+    np.testing.assert_allclose(solve(a, b, tol=1e-12).x, np.linalg.pinv(a, hermitian=True) @ b, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_laplacians_with_weights_of_ten_decades(seed):
+    rng = np.random.default_rng(seed)
+    n = 30 if seed % 2 else 300
+    graph = sp.triu(gallery.hubs(n) + path(n), 1, format="csr")
+    graph.data = 10 ** rng.uniform(-5, 5, graph.nnz)
+    plain, normalized = (operator_of(graph + graph.T, kind) for kind in ("laplacian", "normalized-laplacian"))
+    x = rng.standard_normal((graph.shape[0], 4))
+    assert solve(plain, plain @ x).converged
+    assert solve(normalized, normalized @ x).converged
+    assert not solve(normalized, normalized @ x[:, 0] + 1e-3 * x[:, 1], max_iterations=300).converged

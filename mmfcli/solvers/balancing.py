@@ -7,8 +7,8 @@ import scipy.sparse as sp
 
 from mmfcli.runtime.arrays import Floats, Ints
 from mmfcli.runtime.jit import compiled
-from mmfcli.solvers import columns
-from mmfcli.solvers.products import Sparse
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import Sparse
 
 # A matrix whose asymmetry is below this is symmetric but for the rounding of its row weights.
 SYMMETRIC = 1e-13
@@ -21,13 +21,12 @@ WIDEST_DIAGONAL_RANGE = 1e14
 
 @dataclass(frozen=True)
 class Balanced:
-    """`A x = b` as `matrix · x = weights · (b − known · b)`.
+    """What turns `A x = b` into a system whose right-hand side is `weights · (b − known · b)`.
 
     A row with nothing off its diagonal gives its unknown outright, as a boundary value does. `known`
     moves that unknown's column to the right-hand side.
     """
 
-    matrix: Sparse
     symmetric: bool
     weights: Floats | None = None
     known: sp.csr_array | None = None
@@ -40,15 +39,15 @@ class Balanced:
         return residual if self.weights is None else columns.weighted(1 / self.weights, residual)
 
 
-def as_it_is(a: Sparse) -> Balanced:
+def as_it_is(a: Sparse) -> tuple[Sparse, Balanced]:
     """A symmetric system needs at most a change of sign, if it is negative definite."""
     diagonal = a.sums.diagonal
     if diagonal.max() <= 0 and diagonal.any():
-        return Balanced(Sparse(-a.matrix), symmetric=True, weights=-np.ones(a.n))
-    return Balanced(a, symmetric=True)
+        return Sparse(-a.matrix), Balanced(symmetric=True, weights=-np.ones(a.n))
+    return a, Balanced(symmetric=True)
 
 
-def balanced(a: sp.csr_array, precision: float) -> Balanced:
+def balanced(a: sp.csr_array, precision: float) -> tuple[Sparse, Balanced]:
     """Try the rows as they are, with a unit diagonal, and weighted to match their columns."""
     diagonal = a.diagonal()
     off_diagonal = a - sp.diags_array(diagonal)
@@ -65,7 +64,8 @@ def balanced(a: sp.csr_array, precision: float) -> Balanced:
             if weights is not None and (asymmetry := _asymmetry(sp.diags_array(weights) @ a)) < least / 2:
                 best_weights = weights
                 least = asymmetry
-    return Balanced(Sparse(sp.csr_array(sp.diags_array(best_weights) @ a)), least <= SYMMETRIC, best_weights, known)
+    rewritten = Sparse(sp.csr_array(sp.diags_array(best_weights) @ a))
+    return rewritten, Balanced(least <= SYMMETRIC, best_weights, known)
 
 
 def _asymmetry(a: sp.csr_array) -> float:

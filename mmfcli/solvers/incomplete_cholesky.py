@@ -13,13 +13,15 @@ from mmfcli.runtime.arrays import Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, subroutine
 from mmfcli.runtime.lanes import as_numbers
 from mmfcli.runtime.sparse_rows import SparseRows
-from mmfcli.solvers import columns
-from mmfcli.solvers.products import Sparse, add_row, row_times, subtract_column
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import Sparse, add_row, row_times, subtract_column
 
 # An entry is dropped below this share of its diagonal entries' geometric mean, or if its row has the second figure
 # already. Benchmark: elasticity.
 DROPPED = 0.007
 LONGEST_ROW = 100
+# A pivot below this share of its diagonal entry may be a zero, but for rounding.
+LEAST_PIVOT = 1e-9
 
 NO_ROW = -1
 
@@ -52,6 +54,7 @@ def factor(a: SparseRows, upper: SparseRows, pivots: Floats) -> bool:
     Row i needs the earlier rows that have an entry in column i. So each waits in the list of its next column.
     """
     n = len(pivots)
+    diagonal = pivots.copy()
     first_waiting = np.full(n, NO_ROW)
     next_waiting = np.full(n, NO_ROW)
     unused = SparseRows(np.empty(n, np.uint32), upper.end, upper.indices, upper.data)  # right of the current column
@@ -84,7 +87,7 @@ def factor(a: SparseRows, upper: SparseRows, pivots: Floats) -> bool:
                     pivots[j] += share * pivots[j]
             sums[j] = 0.0
             is_listed[j] = False
-        if not pivot > 0:
+        if not pivot > LEAST_PIVOT * diagonal[i]:
             return False
         for p in range(start, at):
             pivots[upper.indices[p]] -= upper.data[p] ** 2 / pivots[i]

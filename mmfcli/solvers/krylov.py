@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from mmfcli.runtime.arrays import Flags, Floats
-from mmfcli.solvers.columns import add_multiple, combination, copy_of, dots, ratio, scale_and_add, zeros_like
+from mmfcli.solvers.algebra.columns import add_multiple, combination, copy_of, dots, ratio, scale_and_add, zeros_like
 
 Operator = Callable[[Floats], Floats]
 # Called with the residual after each iteration; says whether each column is done, or all are.

@@ -5,10 +5,11 @@ import scipy.sparse as sp
 
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Flags, Floats
-from mmfcli.solvers import columns, krylov
+from mmfcli.solvers import krylov
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import RowSums, Sparse
 from mmfcli.solvers.multigrid.cycle import Multigrid
 from mmfcli.solvers.null_space import Constants
-from mmfcli.solvers.products import Sparse
 from mmfcli.solvers.trials import Trial, trials_for
 
 # Below this share of `|p|ᵀ |A| |p|`, a negative `pᵀAp` is rounding in a null vector.
@@ -19,10 +20,9 @@ LU_DROP = 1e-6
 LU_FILL = 30
 
 
-def row_weights(a: Sparse) -> Floats:
+def row_weights(sums: RowSums) -> Floats:
     """The weights that give each row's absolute values a sum of 1, unless they are all zero."""
-    sums = a.sums.absolute
-    return 1 / np.where(sums > 0, sums, 1)
+    return 1 / np.where(sums.absolute > 0, sums.absolute, 1)
 
 
 class SymmetricSolver:
@@ -33,11 +33,8 @@ class SymmetricSolver:
 
     takes_columns = True
 
-    def __init__(
-        self, a: Sparse, times: krylov.Operator, constants: Constants | None, near_null: Floats | None
-    ) -> None:
+    def __init__(self, a: Sparse, constants: Constants | None, near_null: Floats | None) -> None:
         self.a = a
-        self.times = times
         self.constants = constants
         self.near_null = near_null
         self.stage: Trial | Multigrid
@@ -57,15 +54,15 @@ class SymmetricSolver:
 
     def solve(self, b: Floats, done: krylov.Monitor) -> Floats:
         if self.method == "minres":
-            return krylov.minres(self.times, self._precondition, b, done)
+            return krylov.minres(self.a.times, self._precondition, b, done)
         try:
             if isinstance(self.stage, Trial):
                 return self._try(self.stage, b, done)
-            return krylov.conjugate_gradients(self.times, self._precondition, b, done)
+            return krylov.conjugate_gradients(self.a.times, self._precondition, b, done)
         except krylov.NotDefinite as found:
             p = found.direction
-            rounding = ROUNDED_CURVATURE * columns.dots(abs(p), abs(self.a.matrix) @ abs(p))
-            if not (columns.dots(p, self.times(p)) < -rounding).any():
+            rounding = ROUNDED_CURVATURE * columns.dots(abs(p), self.a.absolute_times(abs(p)))
+            if not (columns.dots(p, self.a.times(p)) < -rounding).any():
                 return found.x
         self.stage = Multigrid(self.a, self.near_null, definite=False)
         return self.solve(b, done)
@@ -78,10 +75,10 @@ class SymmetricSolver:
             return trial.gives_up(residual, is_done) or is_done
 
         trial.start(b)
-        x = krylov.conjugate_gradients(self.times, self._precondition, b, done_or_slow)
+        x = krylov.conjugate_gradients(self.a.times, self._precondition, b, done_or_slow)
         if trial.has_failed:
             self.strengthen()
-            x += self.solve(b - self.times(x), done)
+            x += self.solve(b - self.a.times(x), done)
         return x
 
     def strengthen(self) -> bool:
@@ -103,11 +100,11 @@ class GeneralSolver:
     method = "gmres"
     takes_columns = False  # most of its work is on each column's own basis
 
-    def __init__(self, a: Sparse, times: krylov.Operator, near_null: Floats | None) -> None:
+    def __init__(self, a: Sparse, near_null: Floats | None) -> None:
         memory.require(8 * krylov.RESTART * a.n, "GMRES")
         self.a = a.matrix
-        self.times = times
-        self.weights = row_weights(a)
+        self.times = a.times
+        self.weights = row_weights(a.sums)
         self.preconditioner = "multigrid"
         self._tried_lu = False
         multigrid = Multigrid(Sparse(sp.csr_array((self.a + self.a.T) / 2)), near_null)

@@ -9,8 +9,8 @@ from mmfcli.runtime.arrays import Flags, Floats, Ints
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.lanes import as_numbers
 from mmfcli.runtime.sparse_rows import SparseRows
-from mmfcli.solvers import columns
-from mmfcli.solvers.products import Sparse
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import RowSums, Sparse
 
 # Text files often hold a digit or two fewer than float64 has.
 FINEST_PRECISION = 1e-14
@@ -40,22 +40,30 @@ def subtract_means(components: Ints, shares: Floats, zeros: Floats, x: Floats) -
         xs[i] -= shares[components[i]] * sums[components[i]]
 
 
+def grounded_rows(sums: RowSums, terms: Ints | int, precision: float) -> Flags:
+    """Those whose sum is not zero. A sum of k terms may be off by k roundings."""
+    return abs(sums.signed) > terms * _rounding(sums, precision)
+
+
+def _rounding(sums: RowSums, precision: float) -> Floats:
+    return max(precision, FINEST_PRECISION) / 2 * abs(sums.diagonal)
+
+
 def constant_null_vectors(a: Sparse, precision: float) -> Constants | None:
     """The components on which A's rows sum to zero, within the rounding of entries of this precision.
 
-    A single sum of k terms may be off by k roundings. Over a component those errors average out, as a
-    small shift of the diagonal does not.
+    Over a component the sums' errors average out, as a small shift of the diagonal does not.
     """
     sums = a.sums.signed
     terms = np.diff(a.matrix.indptr)
-    rounding = max(precision, FINEST_PRECISION) / 2 * abs(a.sums.diagonal)
-    grounded = abs(sums) > terms * rounding
+    grounded = grounded_rows(a.sums, terms, precision)
     spread_through_rows(a.rows, grounded)
     if grounded.all():
         return None
     components = components_of(a.matrix, directed=True)
     singular = np.bincount(components, grounded) == 0
-    singular &= abs(np.bincount(components, sums)) <= np.bincount(components, np.sqrt(terms) * rounding)
+    rounding = np.sqrt(terms) * _rounding(a.sums, precision)
+    singular &= abs(np.bincount(components, sums)) <= np.bincount(components, rounding)
     if not singular.any():
         return None
     return Constants(components, singular / np.bincount(components), sums * singular[components])

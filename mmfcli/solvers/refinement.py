@@ -1,22 +1,25 @@
 """Iterative refinement: correcting x, by a Krylov method, until its true residual is small."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from mmfcli.errors import MMFError
 from mmfcli.matrices.in_memory import InMemory
+from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Flags, Floats
-from mmfcli.solvers.balancing import as_it_is, balanced
-from mmfcli.solvers.columns import norms, zeros_like
+from mmfcli.solvers.algebra.columns import dots, norms, zeros_like
+from mmfcli.solvers.algebra.sparse import Sparse
+from mmfcli.solvers.balancing import Balanced, as_it_is, balanced
+from mmfcli.solvers.dense import Dense, DirectSolver
 from mmfcli.solvers.krylov import ROUNDING
 from mmfcli.solvers.methods import GeneralSolver, SymmetricSolver, row_weights
 from mmfcli.solvers.multigrid.cycle import as_sparse
-from mmfcli.solvers.null_space import constant_null_vectors
-from mmfcli.solvers.products import Sparse
+from mmfcli.solvers.null_space import Constants, constant_null_vectors, grounded_rows
 
 # A Krylov method's own residual drifts from the true one, so it aims this far below the tolerance, and
 # is never trusted for a greater reduction than the second figure before the true residual is taken.
@@ -25,6 +28,8 @@ DEEPEST_REDUCTION = 1e-12
 # At the limit of rounding, x is the answer if one more correction moves it by less than this share. In a singular
 # system, it keeps moving.
 SETTLED = 1e-3
+# Below this share of `|x|ᵀ |A| |x|`, `xᵀ A x` is rounding.
+NULL_ENERGY = 4 * ROUNDING
 # A pass that leaves more than the first share of the residual is slow, and more than the second is idle.
 # Benchmark: systems.
 SLOW_PASS = 0.01
@@ -38,28 +43,46 @@ class Refined(NamedTuple):
     iterations: int
 
 
+@dataclass(frozen=True)
 class System:
     """A matrix in its unit, with all that is worked out once for any right-hand side."""
 
-    def __init__(self, matrix: InMemory, near_null: Floats | None) -> None:
-        self.given = self.a = as_sparse(matrix)
-        self.constants = constant_null_vectors(self.given, matrix.precision)
-        if self.constants and self.constants.row_sums.any():
+    a: Sparse | Dense
+    weights: Floats  # that give its rows one size
+    balanced: Balanced
+    solver: SymmetricSolver | GeneralSolver | DirectSolver
+    constants: Constants | None = None
+    left_constants: Constants | None = None  # null vectors of the transpose, to which a right-hand side is orthogonal
+
+    @classmethod
+    def iterative(cls, matrix: InMemory, near_null: Floats | None) -> Self:
+        a = given = as_sparse(matrix)
+        constants = left_constants = constant_null_vectors(given, matrix.precision)
+        if constants and constants.row_sums.any():
             # A Laplacian in low precision stands for the one whose rows sum to zero exactly.
-            self.a = Sparse(self.given.matrix - sp.diags_array(self.constants.row_sums))
-        self.weights = row_weights(self.a)
-        self.balanced = as_it_is(self.a) if matrix.is_symmetric else balanced(self.a.matrix, matrix.precision)
-        rewritten = self.balanced.matrix
-        # These null vectors of the transpose are what a right-hand side must be orthogonal to.
-        self.left_constants = self.constants
-        if self.constants and not matrix.is_symmetric:
-            self.left_constants = constant_null_vectors(Sparse(sp.csr_array(rewritten.matrix.T)), matrix.precision)
-        times = matrix.values.__matmul__ if rewritten is self.given and not matrix.is_sparse else rewritten.times
-        self.solver: SymmetricSolver | GeneralSolver
-        if self.balanced.symmetric:
-            self.solver = SymmetricSolver(rewritten, times, self.constants, near_null)
+            a = Sparse(given.matrix - sp.diags_array(constants.row_sums))
+        rewritten, balancing = as_it_is(a) if matrix.is_symmetric else balanced(a.matrix, matrix.precision)
+        if constants and not matrix.is_symmetric:
+            left_constants = constant_null_vectors(Sparse(sp.csr_array(rewritten.matrix.T)), matrix.precision)
+        solver: SymmetricSolver | GeneralSolver
+        if balancing.symmetric:
+            solver = SymmetricSolver(rewritten, constants, near_null)
         else:
-            self.solver = GeneralSolver(rewritten, times, near_null)
+            solver = GeneralSolver(rewritten, near_null)
+        return cls(a, row_weights(a.sums), balancing, solver, constants, left_constants)
+
+    @classmethod
+    def direct(cls, matrix: InMemory) -> Self | None:
+        """None unless the matrix is dense, and neither singular nor perhaps a Laplacian."""
+        if not isinstance(matrix.values, np.ndarray):
+            return None
+        a = Dense(matrix.values)
+        if not grounded_rows(a.sums, a.n, matrix.precision).all():
+            return None
+        memory.require(a.matrix.nbytes, "the LU factors")
+        weights = row_weights(a.sums)
+        solver = DirectSolver(a, weights)
+        return None if solver.is_singular else cls(a, weights, Balanced(matrix.is_symmetric), solver)
 
     def within_range(self, b: Floats, slack: float) -> Floats:
         """b without its part that a Laplacian cannot reach, which must be less than this share of it."""
@@ -110,10 +133,10 @@ class System:
             size = measured.max()
             if size <= tol:
                 return Refined(x, True, iterations)
-            rounding = ROUNDING * sizes(abs(self.a.matrix) @ abs(x) + abs(b))
-            at_the_limit = (measured <= np.maximum(tol, rounding)).all()
-            is_settled = (measured <= tol) | (norms(correction) <= SETTLED * norms(x))
-            if at_the_limit and iterations < limit and is_settled.all():
+            terms = self.a.absolute_times(abs(x))
+            at_the_limit = (measured <= np.maximum(tol, sizes(self._rounding_of(terms + abs(b))))).all()
+            is_settled = (norms(correction) <= SETTLED * norms(x)) & ~self._is_null(x, b, terms)
+            if at_the_limit and iterations < limit and (is_settled | (measured <= tol)).all():
                 return Refined(x, True, iterations)
 
             is_slow = not size <= SLOW_PASS * least
@@ -128,3 +151,14 @@ class System:
                 residual = b - self.a.times(x)
                 measured = sizes(residual)
         return Refined(best, False, iterations)
+
+    def _rounding_of(self, terms: Floats) -> Floats:
+        """What rounding leaves of a residual. Its sum over a singular component is spread over all the rows."""
+        spread = 0.0 if self.constants is None else terms - self.constants.removed_from(terms)
+        return ROUNDING * (terms + spread)
+
+    def _is_null(self, x: Floats, b: Floats, terms: Floats) -> Flags:
+        """Whether `xᵀ A x` is rounding. Conjugate gradients grow such an x if a singular system has no solution."""
+        energy = dots(x, self.balanced.right_side(b))
+        bound = dots(abs(x), abs(self.balanced.right_side(terms)))
+        return (energy <= NULL_ENERGY * bound) & (self.solver.method == "cg")

@@ -2,13 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from math import log
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from mmfcli.errors import MMFError, OptionError, option
 from mmfcli.matrices.conversion import MatrixLike, square, symmetric
@@ -16,26 +12,21 @@ from mmfcli.matrices.in_memory import InMemory
 from mmfcli.matrices.kernels.functions import Radial
 from mmfcli.matrices.kernels.kernel import Kernel
 from mmfcli.matrices.symmetry import widest_gap
-from mmfcli.matrices.validation import precision_of, safe_exponent, scaled
+from mmfcli.matrices.validation import scaled
 from mmfcli.matrices.vectors import ByNode, VectorsLike, real_vectors
 from mmfcli.options import MAX_ITERATIONS, integer, require_finite_option
-from mmfcli.runtime import memory
-from mmfcli.runtime.arrays import TINY, Floats, Ints
-from mmfcli.runtime.lanes import LANES
+from mmfcli.runtime.arrays import Floats
 from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import blas_threads, workers
-from mmfcli.solvers.columns import norms
+from mmfcli.solvers.algebra.columns import norms
 from mmfcli.solvers.multigrid.cycle import near_null_vectors
 from mmfcli.solvers.refinement import Refined, System
+from mmfcli.solvers.right_sides import solve_columns
 
 # A right-hand side of a Laplacian may miss a sum of zero by this many times its rounding, or the matrix's.
 ROUNDED_SUM = 4
 # Without a shift a kernel may be singular, and is formed if it has at most this many points.
 LARGEST_UNSHIFTED = 5000
-# Right-hand sides are solved `LANES` at a time, if there are at least this many left. That takes the second figure in
-# bytes for each row. Benchmark: columns.
-FEWEST_SHARING = 3
-SHARING_BYTES = 1500
 
 
 @dataclass(frozen=True)
@@ -46,8 +37,8 @@ class Solution(ByNode):
     converged: bool
     residual: float
     iterations: int
-    method: str  # "cg", "minres" or "gmres"
-    # "diagonal", "incomplete-cholesky", "multigrid" or "incomplete-lu"
+    method: str  # "cg", "minres", "gmres" or "direct"
+    # "diagonal", "incomplete-cholesky", "multigrid", "incomplete-lu" or "lu"
     # For a kernel: "cholesky", "mmf", "low-rank" or "vecchia"
     preconditioner: str
     limited_by_rounding: bool  # converged, though rounding keeps the residual above the tolerance
@@ -108,26 +99,15 @@ def solve(
         else:
             raise OptionError(f"{option('near_null')} does not apply to a radial kernel")
 
-        columns = sides.reshape(matrix.n, -1)
-        shares_passes = solver.takes_columns and sides.ndim == 2 and memory.fits(SHARING_BYTES * matrix.n)
-        batches = _batches(np.flatnonzero(columns.any(axis=0)).tolist(), shares_passes)
-
-        def watch(finished: int, residual: float) -> None:
-            share = min(1.0, max(0.0, log(residual + TINY) / log(tol)))
-            tell("Solving", (finished + share) / len(batches))
-
-        x = np.zeros(columns.shape)
-        outcomes = [_solve_into(x, batch, columns, solver, partial(watch, n)) for n, batch in enumerate(batches)]
-    converged = all(outcome.converged for outcome in outcomes)
-    residual = max((outcome.residual for outcome in outcomes), default=0.0)
+        x, outcome = solve_columns(solver, sides.reshape(matrix.n, -1), tol, tell)
     return Solution(
         x=x.reshape(sides.shape),
-        converged=converged,
-        residual=residual,
-        iterations=max((outcome.iterations for outcome in outcomes), default=0),
+        converged=outcome.converged,
+        residual=outcome.residual,
+        iterations=outcome.iterations,
         method=solver.method,
         preconditioner=solver.preconditioner,
-        limited_by_rounding=converged and residual > tol,
+        limited_by_rounding=outcome.converged and outcome.residual > tol,
         nodes=matrix.nodes,
     )
 
@@ -152,12 +132,15 @@ def _formed(a: MatrixLike, shift: float, symmetrize: bool, triangular: bool) -> 
 
 class _OfMatrix:
     def __init__(self, matrix: InMemory, near_null: Floats | None, tol: float, limit: int) -> None:
-        self.system = System(matrix, near_null)
-        self.takes_columns = self.system.solver.takes_columns
+        self.matrix = matrix
+        self.system = System.direct(matrix) or System.iterative(matrix, near_null)
         self.exponent = matrix.exponent
-        self.precision = matrix.precision
         self.tol = tol
         self.limit = limit
+
+    @property
+    def takes_columns(self) -> bool:
+        return self.system.solver.takes_columns
 
     @property
     def method(self) -> str:
@@ -168,9 +151,9 @@ class _OfMatrix:
         return self.system.solver.preconditioner
 
     def solve(self, b: Floats, precision: float, watch: Callable[[float], None]) -> tuple[Refined, Floats]:
-        slack = max(self.tol / 2, ROUNDED_SUM * max(precision, self.precision))
+        slack = max(self.tol / 2, ROUNDED_SUM * max(precision, self.matrix.precision))
         refined = self.system.refined(self.system.within_range(b, slack), self.tol, self.limit, watch)
-        return refined, b - self.system.given.matrix @ refined.x
+        return refined, b - self.matrix.values @ refined.x
 
 
 class _OfKernel:
@@ -196,40 +179,3 @@ class _OfKernel:
                 b, lambda residual: (norms(residual) / allowed).max(), self.limit, lambda size: watch(size * self.tol)
             )
         return Refined(solved.x, solved.converged, solved.iterations), solved.residual
-
-
-def _batches(columns: list[int], shares_passes: bool) -> list[list[int]]:
-    """Runs of `LANES` columns, of which the last is filled up with repeats, and then single ones."""
-    batches = []
-    while shares_passes and len(columns) >= FEWEST_SHARING:
-        batches.append((columns[:LANES] * LANES)[:LANES])
-        columns = columns[LANES:]
-    return batches + [[column] for column in columns]
-
-
-class _Outcome(NamedTuple):
-    converged: bool
-    residual: float
-    iterations: int
-
-
-def _solve_into(
-    x: Floats, batch: list[int], sides: NDArray[Any], solver: _OfMatrix | _OfKernel, watch: Callable[[float], None]
-) -> _Outcome:
-    """Fill in these columns of x, for right-hand sides of any size."""
-    given = sides.take(batch, axis=1)
-    exponents = np.array([safe_exponent(column) for column in given.T])
-    b = _times_two_to(-exponents, given.astype(np.float64, copy=False))
-    if len(batch) == 1:
-        b = b.ravel()
-    with np.errstate(all="ignore"):  # a singular system may overflow, and then does not converge
-        refined, residual = solver.solve(b, precision_of(sides.dtype), watch)
-        solved = _times_two_to(exponents - solver.exponent, refined.x.reshape(given.shape))
-    if not np.isfinite(solved).all():
-        raise MMFError("the solution is too large for float64; scale the right-hand side down")
-    x[:, batch] = solved
-    return _Outcome(refined.converged, float((norms(residual) / norms(b)).max()), refined.iterations)
-
-
-def _times_two_to(exponents: Ints, columns: Floats) -> Floats:
-    return np.ldexp(columns, exponents) if exponents.any() else columns

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from mmfcli.runtime.arrays import Flags, Floats
-from mmfcli.solvers import columns
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import Sparse
 from mmfcli.solvers.incomplete_cholesky import LONGEST_ROW, incomplete_cholesky
 from mmfcli.solvers.krylov import Operator
-from mmfcli.solvers.products import Sparse
 
 # The diagonal goes on while each stretch of this many iterations divides the residual by the second figure.
 # Benchmark: solve.

@@ -20,6 +20,7 @@ METHODS = {
     "cg": "conjugate gradients",
     "minres": "MINRES, since the matrix is indefinite",
     "gmres": "GMRES, since the matrix is not symmetric",
+    "direct": "LU factors, since the matrix is dense",
 }
 
 
@@ -64,9 +65,9 @@ def solve(
     """Solve A x = b with the original matrix, by a preconditioned Krylov method.
 
     Definite systems and graph Laplacians use conjugate gradients, indefinite ones MINRES, and those
-    that are not symmetric GMRES. A radial kernel of points is not formed; with --shift, that is kernel
-    ridge regression. If neither the tolerance nor the limit of rounding is reached, nothing
-    is written and the exit status is 1.
+    that are not symmetric GMRES. A dense matrix is factored. A radial kernel of points is not formed;
+    with --shift, that is kernel ridge regression. If neither the tolerance nor the limit of rounding is
+    reached, nothing is written and the exit status is 1.
 
     \b
     Examples:
@@ -130,7 +131,7 @@ def _show(report: Report) -> list["RenderableType"]:
         "Near-null vectors": report["near_null"] and describe_input(report["near_null"]),
         "Shift": report["shift"] or None,
         "Method": METHODS[report["method"]],
-        "Preconditioner": report["preconditioner"],
+        "Preconditioner": None if report["method"] == "direct" else report["preconditioner"],
         "Iterations": report["iterations"],
         "True residual": report["residual"],
         "Above --tol": "rounding allows no smaller residual" if report["limited_by_rounding"] else None,

@@ -9,11 +9,11 @@ from mmfcli.runtime.arrays import Floats, Ints, offsets
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.sorting import members
 from mmfcli.runtime.sparse_rows import SparseRows
-from mmfcli.solvers import columns
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import Sparse
 from mmfcli.solvers.multigrid.galerkin import fills_in, triple_product
 from mmfcli.solvers.multigrid.grid import Coarsened, Relaxed, Transfers, is_worth_a_grid
 from mmfcli.solvers.multigrid.relaxation import Relaxation
-from mmfcli.solvers.products import Sparse
 
 # The Jacobi step is this figure over the spectral radius of D⁻¹A, as that many steps of the power method find it.
 # Benchmark: elasticity.

@@ -16,12 +16,12 @@ from mmfcli.matrices.vectors import VectorsLike, real_vectors
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Floats
 from mmfcli.runtime.threads import workers
-from mmfcli.solvers import columns
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import Sparse
 from mmfcli.solvers.multigrid.grid import Eliminated
 from mmfcli.solvers.multigrid.hierarchy import hierarchy_of
 from mmfcli.solvers.multigrid.relaxation import Indefinite
 from mmfcli.solvers.multigrid.stand_in import definite_stand_in
-from mmfcli.solvers.products import Sparse
 
 # The peak bytes for each row and each entry of the matrix, and for each row and near-null vector. Benchmark: solve.
 BYTES_PER_ROW = 200

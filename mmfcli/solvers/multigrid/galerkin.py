@@ -7,7 +7,7 @@ from mmfcli.runtime.arrays import Floats, Index, Ints
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split_evenly
-from mmfcli.solvers.products import Sparse, add_row
+from mmfcli.solvers.algebra.sparse import Sparse, add_row
 
 # The next grid may have this many times the entries of A. Benchmark: solve.
 MOST_FILL = 1.5

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import scipy.sparse as sp
 
 from mmfcli.runtime.arrays import Floats
+from mmfcli.solvers.algebra.sparse import Sparse
 from mmfcli.solvers.multigrid.relaxation import Relaxation
-from mmfcli.solvers.products import Sparse
 
 # A next grid with more than this share of the rows would cost more than it corrects.
 MOST_KEPT = 0.9

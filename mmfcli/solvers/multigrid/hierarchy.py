@@ -7,14 +7,14 @@ import scipy.sparse as sp
 
 from mmfcli.runtime.arrays import Floats, Ints
 from mmfcli.runtime.threads import blas_threads
+from mmfcli.solvers.algebra.sparse import Sparse, selection_of
 from mmfcli.solvers.multigrid.aggregation import Aggregation
-from mmfcli.solvers.multigrid.classical import Classical, likeliest_candidate
+from mmfcli.solvers.multigrid.classical.coarsening import Classical, likeliest_candidate
 from mmfcli.solvers.multigrid.fields import Layout, layout_of
 from mmfcli.solvers.multigrid.galerkin import triple_product
 from mmfcli.solvers.multigrid.grid import Eliminated, Grid, Transfers
 from mmfcli.solvers.multigrid.relaxation import NEGATIVE_QUOTIENT, Indefinite
 from mmfcli.solvers.multigrid.renumbering import banded_sequence
-from mmfcli.solvers.products import Sparse, selection_of
 
 # A grid of at most this many rows is solved directly. Benchmark: solve.
 COARSEST = 100

@@ -10,8 +10,8 @@ from mmfcli.runtime.jit import compiled, inline
 from mmfcli.runtime.lanes import as_numbers
 from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split_evenly
-from mmfcli.solvers import columns
-from mmfcli.solvers.products import STREAMING, Sparse, row_times, subtract_column
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import STREAMING, Sparse, row_times, subtract_column
 
 # A strip has at least this many rows. Benchmark: solve.
 LOWEST_STRIP = 2048

@@ -5,7 +5,7 @@ import numpy as np
 from mmfcli.runtime.arrays import Ints
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.sparse_rows import SparseRows
-from mmfcli.solvers.products import Sparse
+from mmfcli.solvers.algebra.sparse import Sparse
 
 # A band is narrow if it has less than this share of the rows. That matters from the second figure in rows.
 # Benchmark: solve.

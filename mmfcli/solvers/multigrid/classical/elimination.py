@@ -6,19 +6,22 @@ import scipy.sparse as sp
 from mmfcli.runtime.arrays import Flags, Floats, Ints
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.sparse_rows import SparseRows
-from mmfcli.solvers.products import Sparse
+from mmfcli.solvers.algebra.sparse import Sparse
 
 # A row of at most this many entries can be eliminated. That is worth a grid if it removes this share of the rows.
 # Benchmark: solve.
 MOST_ENTRIES = 7
-LEAST_ELIMINATED = 0.3
+LEAST_ELIMINATED = 0.2
 # Rows of at most this many entries go first, since the next matrix is smaller for each of them.
 FILLS_NOTHING = 3
+# The rest of such a row adds up to at most this many times its diagonal entry. A smaller pivot would magnify rounding
+# until a singular matrix's zeros could not be told.
+MOST_GROWTH = 1.5
 
 
 def rows_to_keep(a: Sparse) -> Flags | None:
     """All but some short rows of which no two are neighbours; None if those are too few."""
-    kept = all_but_short_rows(a.rows)
+    kept = all_but_short_rows(a.rows, a.sums.absolute > (1 + MOST_GROWTH) * a.sums.diagonal)
     return kept if np.count_nonzero(kept) <= (1 - LEAST_ELIMINATED) * a.n else None
 
 
@@ -34,16 +37,16 @@ def exact_prolongation(a: Sparse, inverse: Floats, kept: Flags) -> sp.csr_array:
 
 
 @compiled
-def all_but_short_rows(a: SparseRows) -> Flags:
+def all_but_short_rows(a: SparseRows, is_barred: Flags) -> Flags:
+    """The neighbours of each row that goes are barred too."""
     begin, end, indices, _ = a
     kept = np.ones(len(begin), np.bool_)
-    is_neighbour = np.zeros(len(begin), np.bool_)
     for most_entries in (FILLS_NOTHING, MOST_ENTRIES):
         for i in range(len(begin)):
-            if end[i] - begin[i] <= most_entries and not is_neighbour[i]:
+            if end[i] - begin[i] <= most_entries and not is_barred[i]:
                 kept[i] = False
                 for p in range(begin[i], end[i]):
-                    is_neighbour[indices[p]] = True
+                    is_barred[indices[p]] = True
     return kept
 
 

@@ -13,7 +13,7 @@ from mmfcli.runtime.arrays import Flags, Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, subroutine
 from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split
-from mmfcli.solvers.multigrid.splitting import Dependence
+from mmfcli.solvers.multigrid.classical.splitting import Dependence
 
 # A row has at most this many sources. Benchmark: solve.
 SOURCES = 4

@@ -11,7 +11,7 @@ from mmfcli.runtime.jit import compiled, subroutine
 from mmfcli.runtime.lanes import Number, Numbers, as_numbers, zero_like
 from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split
-from mmfcli.solvers import columns
+from mmfcli.solvers.algebra import columns
 
 # A product reads entries this many times as fast as the work that `threads.GRAIN` is measured by. Benchmark: solve.
 STREAMING = 8
@@ -53,6 +53,9 @@ class Sparse:
         product = columns.empty_like(x, self.n)
         split(multiply_rows, self.work, self.rows, x, product, False)
         return product
+
+    def absolute_times(self, x: Floats) -> Floats:
+        return abs(self.matrix) @ x
 
     def add_product(self, x: Floats, total: Floats) -> None:
         split(multiply_rows, self.work, self.rows, x, total, True)

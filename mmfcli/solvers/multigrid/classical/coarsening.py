@@ -1,20 +1,24 @@
-"""Classical coarsening, in which the next grid is some of this one's rows."""
+"""One step down: by exact elimination where rows are short, and otherwise by splitting and interpolation."""
 
 import numpy as np
 
 from mmfcli.runtime.arrays import Flags, Floats, Ints
-from mmfcli.solvers import columns
-from mmfcli.solvers.multigrid.elimination import exact_prolongation, rows_to_keep
+from mmfcli.solvers.algebra import columns
+from mmfcli.solvers.algebra.sparse import Sparse, selection_of
+from mmfcli.solvers.multigrid.classical.elimination import exact_prolongation, rows_to_keep
+from mmfcli.solvers.multigrid.classical.interpolation import Interpolation
+from mmfcli.solvers.multigrid.classical.splitting import coarse_rows, dependence_in
 from mmfcli.solvers.multigrid.galerkin import fills_in, triple_product
 from mmfcli.solvers.multigrid.grid import Coarsened, Eliminated, Relaxed, Transfers, is_worth_a_grid
-from mmfcli.solvers.multigrid.interpolation import Interpolation
 from mmfcli.solvers.multigrid.relaxation import Relaxation
-from mmfcli.solvers.multigrid.splitting import coarse_rows, dependence_in
-from mmfcli.solvers.products import Sparse, selection_of
 
 # The figures here are measured by the benchmark `solve`.
-# A row is interpolated from this many at most, or from one if the next grid would fill in.
+# A row is interpolated from this many at most, from the second figure in a graph with hubs, and from one if the next
+# grid would fill in even so. Hubs are rows of that many times the mean length, if the last share of all rows is so.
 WIDTH = 4
+WIDTH_AMONG_HUBS = 2
+HUB_LENGTH = 3
+HUB_SHARE = 0.02
 # The candidate's entries count as at least this share of its largest.
 LEAST_CANDIDATE = 1e-8
 # A guess at the candidate is good enough below this misfit.
@@ -57,7 +61,7 @@ class Classical:
         if not is_worth_a_grid(int(np.count_nonzero(coarse)), a.n):
             return Relaxed(relaxation, None), None
         interpolation = Interpolation(dependence, coarse, self.candidate, a.matrix.indptr)
-        transfers = Transfers.of(interpolation.of_width(WIDTH))
+        transfers = Transfers.of(interpolation.of_width(WIDTH_AMONG_HUBS if _has_hubs(a) else WIDTH))
         if fills_in(transfers.down, a, transfers.up):
             transfers = Transfers.of(interpolation.of_width(1))
         relaxation.start_with(coarse)
@@ -74,3 +78,7 @@ class Classical:
     def _keep(self, rows: Flags) -> None:
         self.candidate = self.candidate.compress(rows)
         self.fields = self.fields.compress(rows)
+
+
+def _has_hubs(a: Sparse) -> bool:
+    return bool(np.mean(np.diff(a.matrix.indptr) > HUB_LENGTH * a.matrix.nnz // a.n) > HUB_SHARE)

@@ -11,7 +11,7 @@ from mmfcli.runtime.arrays import TINY, Flags, Floats, Index, Int, Ints
 from mmfcli.runtime.jit import compiled, subroutine
 from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split
-from mmfcli.solvers.products import Sparse
+from mmfcli.solvers.algebra.sparse import Sparse
 
 # The figures here are measured by the benchmark `solve`.
 # A row depends on another if their tie is this share of its strongest, or the second if the system has several fields.

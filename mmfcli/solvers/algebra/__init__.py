@@ -1,0 +1,1 @@
+"""Vectors, columns and sparse matrices as the solvers work on them."""
