@@ -232,11 +232,11 @@ SHARED = {
 }
 
 
-@pytest.mark.parametrize("count", [3, 10, 13])
+@pytest.mark.parametrize("count", [4, 10, 13])
 @pytest.mark.parametrize("name", SHARED)
 def test_each_of_many_columns_is_solved_in_its_own_unit(name, count, rng):
     a = SHARED[name]
-    units = 10.0 ** rng.choice([-200, -6, 0, 9, 200], count) * (np.arange(count) != 4)
+    units = 10.0 ** rng.choice([-200, -6, 0, 9, 200], count) * (np.arange(count) != 5)
     plain = a @ rng.standard_normal((a.shape[0], count))
     solution = solve(a, plain * units, tol=1e-11)
     assert solution.converged

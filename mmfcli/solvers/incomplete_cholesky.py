@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmfcli.runtime.arrays import Floats, Int, Ints
+from mmfcli.runtime import memory
+from mmfcli.runtime.arrays import LARGEST_INDEX, Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, subroutine
 from mmfcli.runtime.lanes import as_numbers
 from mmfcli.runtime.sparse_rows import SparseRows
@@ -39,8 +40,11 @@ class IncompleteCholesky(NamedTuple):
 
 
 def incomplete_cholesky(a: Sparse) -> IncompleteCholesky | None:
-    """None if a pivot shows that the matrix is not definite."""
-    upper = SparseRows.empty(a.n, LONGEST_ROW * a.n)
+    """None if a pivot shows that the matrix is not definite, or if the factors might not fit in memory."""
+    capacity = LONGEST_ROW * a.n
+    if capacity > LARGEST_INDEX or not memory.fits(12 * capacity):
+        return None
+    upper = SparseRows.empty(a.n, capacity)
     pivots = a.sums.diagonal.copy()
     if not factor(a.rows, upper, pivots):
         return None

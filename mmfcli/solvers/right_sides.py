@@ -19,8 +19,8 @@ from mmfcli.solvers.refinement import Refined
 
 # Columns share their passes if at least this many are left. That takes the second figure in bytes for each row.
 # Benchmark: columns.
-FEWEST_SHARING = 3
-SHARING_BYTES = 1500
+FEWEST_SHARING = 4
+SHARING_BYTES = 1000
 
 
 class Solver(Protocol):

@@ -8,18 +8,20 @@ import numpy as np
 from mmfcli.runtime.arrays import Flags, Floats
 from mmfcli.solvers.algebra import columns
 from mmfcli.solvers.algebra.sparse import Sparse
-from mmfcli.solvers.incomplete_cholesky import LONGEST_ROW, incomplete_cholesky
+from mmfcli.solvers.incomplete_cholesky import incomplete_cholesky
 from mmfcli.solvers.krylov import Operator
+from mmfcli.solvers.multigrid.fields import layout_of
 
 # The diagonal goes on while each stretch of this many iterations divides the residual by the second figure.
 # Benchmark: solve.
 DIAGONAL_STRETCH = 3
 DIAGONAL_GAIN = 3.5
-# In a stiffness matrix, more than this share of the weight off the diagonal is positive. Up to the second figure in
-# rows, incomplete factors mostly beat a multigrid that has no near-null vectors. It takes about as long as their
-# stretch, so they go on only if that nearly solved the system. Benchmark: elasticity.
+# In a stiffness matrix, more than this share of the weight off the diagonal is positive. Incomplete factors then
+# mostly beat a multigrid that has no near-null vectors, unless it finds fields and has more rows than the second
+# figure. It takes about as long as their stretch, so they go on only if that nearly solved the system.
+# Benchmark: elasticity.
 STIFF_SHARE = 0.3
-LARGEST_STIFF = 100_000
+LARGEST_WITH_FIELDS = 100_000
 CHOLESKY_STRETCH = 300
 CHOLESKY_GAIN = 1e5
 
@@ -54,9 +56,11 @@ def trials_for(a: Sparse, has_near_null: bool) -> Iterator[Trial]:
     inverse = columns.ratio(np.ones(1), a.sums.diagonal)
     scale = np.sqrt(inverse)
     yield Trial("diagonal", partial(columns.weighted, inverse), scale, DIAGONAL_STRETCH, DIAGONAL_GAIN)
-    if has_near_null or a.n > LARGEST_STIFF or a.matrix.nnz > LONGEST_ROW * a.n:
+    if has_near_null or _positive_share(a, inverse) <= STIFF_SHARE:
         return
-    if _positive_share(a, inverse) > STIFF_SHARE and (factors := incomplete_cholesky(a)):
+    if a.n > LARGEST_WITH_FIELDS and layout_of(a.matrix).fields > 1:
+        return
+    if factors := incomplete_cholesky(a):
         yield Trial("incomplete-cholesky", factors.solve, scale, CHOLESKY_STRETCH, CHOLESKY_GAIN)
 
 
