@@ -25,6 +25,8 @@ SECTIONS = {
         clustering.labelled,
         clustering.neighbours,
         solving.solve,
+        solving.elasticity,
+        solving.columns,
         solving.systems,
         signals.wavelets,
         regression.regression,

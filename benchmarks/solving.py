@@ -1,4 +1,4 @@
-"""Linear systems, beside PyAMG and SciPy."""
+"""Linear systems, beside other preconditioners and direct solvers."""
 
 from functools import partial
 
@@ -10,50 +10,145 @@ import mmfcli
 from benchmarks.common import named, roads, shifted_laplacian, table, timed
 from mmfcli import gallery
 
-# Past this many entries in a row, LU factors fill in.
+# Past this many entries in a row, factors and PyAMG's grids fill in.
 HUB = 1000
+MOST_ITERATIONS = 3000
 
 
 def solve(files, folder):
-    """Set-up and conjugate gradients to 1e-8, against PyAMG, Jacobi and a direct solver."""
+    """Set-up and solve to 1e-8, against PyAMG, approximate Cholesky, the diagonal and CHOLMOD."""
+    import approx_chol
     import pyamg
 
-    elasticity, rigid_motions = pyamg.gallery.linear_elasticity((150, 150))
+    rotated = pyamg.gallery.diffusion_stencil_2d(1e-3, np.pi / 6)
     matrices = named(files) or {
-        "grid, 250,000": gallery.grid(250_000),
-        "3D grid, 64,000": gallery.grid(64_000, dimensions=3),
+        "grid, 1,000,000": gallery.grid(1_000_000),
+        "3D grid, 216,000": gallery.grid(216_000, dimensions=3),
+        "anisotropic, 160,000": pyamg.gallery.stencil_grid(rotated, (400, 400)),
         "roads, 100,000": shifted_laplacian(roads(100_000)[0], 1e-6),
-        "elasticity, 45,000": sp.csr_array(elasticity),
         "hubs, 100,000": shifted_laplacian(gallery.hubs(100_000), 1e-3),
     }
 
-    def aggregation(name, a):
-        """PyAMG at its best: for elasticity, with the blocks and the near-null space."""
-        if name == "elasticity, 45,000":
-            return pyamg.smoothed_aggregation_solver(elasticity, B=rigid_motions).aspreconditioner()
-        return pyamg.smoothed_aggregation_solver(sp.csr_matrix(a)).aspreconditioner()
+    def rows():
+        for name, a in matrices.items():
+            a, b = _with_right_side(a)
+            has_locality = np.diff(a.indptr).max() <= HUB
+            is_laplacian = sp.triu(a, 1).max() <= 0
+            yield (
+                name,
+                _ours(a, b),
+                _by_cg(a, b, lambda a: pyamg.ruge_stuben_solver(a).aspreconditioner()) if has_locality else "–",
+                _by_cg(a, b, lambda a: pyamg.smoothed_aggregation_solver(a).aspreconditioner())
+                if has_locality
+                else "–",
+                _by_cg(a, b, approx_chol.factorize) if is_laplacian else "–",
+                _by_cg(a, b, _diagonal),
+                _by_cholmod(a, b) if has_locality else "–",
+            )
 
-    def jacobi(a):
-        return sp.diags_array(1 / a.diagonal())
+    headings = "System", "Ours", "PyAMG classical", "PyAMG aggregation", "approx-chol", "Diagonal", "CHOLMOD"
+    table("Solving: seconds (iterations)", headings, rows())
 
-    def iterations(a, b, build):
-        steps = []
-        cg(a, b, rtol=1e-8, maxiter=20_000, M=build(a), callback=lambda _: steps.append(1))
-        return len(steps)
 
-    def direct(a, b):
-        return splu(sp.csc_array(a), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve(b)
+def elasticity(files, folder):
+    """Stiffness matrices, with and without their rigid motions."""
+    import pyamg
+
+    bodies = {name: (a, None) for name, a in named(files).items()} or {
+        "plate, 45,000": pyamg.gallery.linear_elasticity((150, 150)),
+        "beam, 14,700": _elastic_block(101, 7, 7),
+        "cube, 46,875": _elastic_block(26, 25, 25),
+    }
+
+    def aggregation(motions, a):
+        """PyAMG at its best, with the blocks."""
+        dimensions = 2 if motions.shape[1] == 3 else 3
+        return pyamg.smoothed_aggregation_solver(a.tobsr((dimensions, dimensions)), B=motions).aspreconditioner()
+
+    def rows():
+        for name, (a, motions) in bodies.items():
+            a, b = _with_right_side(a)
+            helped = (
+                ("–", "–") if motions is None else (_ours(a, b, motions), _by_cg(a, b, partial(aggregation, motions)))
+            )
+            yield name, *helped, _ours(a, b), _by_cg(a, b, _diagonal), _by_cholmod(a, b)
+
+    headings = "Body", "Ours with motions", "PyAMG with motions", "Ours", "Diagonal", "CHOLMOD"
+    table("Elasticity: seconds (iterations)", headings, rows())
+
+
+def columns(files, folder):
+    """Many right-hand sides."""
+    matrices = named(files) or {
+        "grid, 250,000": gallery.grid(250_000),
+        "3D grid, 216,000": gallery.grid(216_000, dimensions=3),
+        "roads, 100,000": shifted_laplacian(roads(100_000)[0], 1e-6),
+        "beam, 14,700": _elastic_block(101, 7, 7)[0],
+    }
 
     def rows():
         for name, a in matrices.items():
-            a = sp.csr_array((a.data, a.indices.astype(np.int32), a.indptr.astype(np.int32)))
-            b = a @ np.random.default_rng(0).standard_normal(a.shape[0])
-            builders = (mmfcli.preconditioner, partial(aggregation, name), jacobi)
-            runs = ["{:.3g} ({})".format(*timed(partial(iterations, a, b, build), 2)) for build in builders]
-            has_hubs = np.diff(a.indptr).max() > HUB
-            yield name, *runs, "not run" if has_hubs else timed(partial(direct, a, b), 1)[0]
+            b = a @ np.random.default_rng(0).standard_normal((a.shape[0], 64))
+            ours = [timed(partial(mmfcli.solve, a, b[:, :count]), 2)[0] for count in (1, 3, 8, 64)]
+            yield name, *ours, _by_cholmod(a, b)
 
-    table("Solving: seconds (iterations)", ("System", "MMF", "PyAMG", "Jacobi", "`splu`"), rows())
+    table("Seconds for this many right-hand sides", ("System", "1", "3", "8", "64", "64 by CHOLMOD"), rows())
+
+
+def _with_right_side(a):
+    a = sp.csr_array(a)
+    a = sp.csr_matrix((a.data, a.indices.astype(np.int32), a.indptr.astype(np.int32)))
+    a.eliminate_zeros()
+    return a, a @ np.random.default_rng(0).standard_normal(a.shape[0])
+
+
+def _ours(a, b, near_null=None):
+    seconds, solution = timed(partial(mmfcli.solve, a, b, near_null=near_null))
+    return f"{seconds:.2g} ({solution.iterations})"
+
+
+def _diagonal(a):
+    return sp.diags_array(1 / a.diagonal())
+
+
+def _by_cg(a, b, build):
+    def iterations():
+        steps = []
+        cg(a, b, rtol=1e-8, maxiter=MOST_ITERATIONS, M=build(a), callback=lambda _: steps.append(1))
+        return len(steps)
+
+    return "{:.2g} ({})".format(*timed(iterations, 2))
+
+
+def _by_cholmod(a, b):
+    from cvxopt import cholmod, matrix, spmatrix
+
+    lower = sp.tril(a, format="coo")
+    converted = spmatrix(matrix(lower.data), matrix(lower.row.astype(int)), matrix(lower.col.astype(int)))
+    return f"{timed(lambda: cholmod.linsolve(converted, matrix(b)), 2)[0]:.2g}"
+
+
+def _elastic_block(*sides):
+    """The stiffness of trilinear cubes with Poisson's ratio 0.3, held at one end, and the rigid motions."""
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T
+    signs = 2 * corners - 1
+    element = np.zeros((8, 3, 8, 3))
+    for gauss_point in signs / np.sqrt(3):
+        factors = 1 + signs * gauss_point
+        gradients = signs * factors.prod(axis=1, keepdims=True) / factors
+        products = np.einsum("ia,jb->iajb", gradients, gradients)
+        element += 1.5 * products + products.transpose(0, 3, 2, 1) + np.einsum("icjc,ab->iajb", products, np.eye(3))
+    points = np.indices(sides).reshape(3, -1).T
+    origins = points[(points < np.subtract(sides, 1)).all(axis=1)]
+    nodes = np.ravel_multi_index((origins[:, None] + corners).T, sides).T
+    unknowns = (3 * nodes[:, :, None] + np.arange(3)).reshape(-1, 24).astype(np.int32)
+    places = np.repeat(unknowns, 24, axis=1).ravel(), np.tile(unknowns, 24).ravel()
+    a = sp.csr_array((np.tile(element.ravel(), len(unknowns)), places))
+    a.data[abs(a.data) < 1e-12] = 0
+    shifts = [np.broadcast_to(axis, points.shape) for axis in np.eye(3)]
+    turns = [np.cross(axis, points) for axis in np.eye(3)]
+    free = np.repeat(points[:, 0] > 0, 3)
+    return ((a + a.T) / 2)[free][:, free], np.reshape(shifts + turns, (6, -1)).T[free]
 
 
 def systems(files, folder):
