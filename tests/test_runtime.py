@@ -49,8 +49,11 @@ def test_sorting_and_taking_on_any_number_of_threads(seed, size, count):
     expected = np.sort(keys)
     with threads.workers(count):
         np.testing.assert_array_equal(threads.take(keys, places), keys[places])
-        sorting.sort(keys)
-    np.testing.assert_array_equal(keys, expected)
+        restored = np.empty_like(keys)
+        threads.put(restored, places, keys[places])
+        np.testing.assert_array_equal(restored, keys)
+        for pieces in ([keys], np.split(keys, [0, size // 5, size // 2])):
+            np.testing.assert_array_equal(sorting.sorted_keys(pieces), expected)
 
 
 @given(st.lists(st.integers(0, 9)))

@@ -10,7 +10,7 @@ from mmfcli.rotations.groups import Groups
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Array, Floats, Ints
 from mmfcli.runtime.jit import inline
-from mmfcli.runtime.threads import take
+from mmfcli.runtime.threads import put, take
 
 # A survey lists at least this many of each row's largest entries. Benchmark: orders.
 SURVEYED = 3
@@ -33,7 +33,7 @@ class Step:
     def kept(self, n: int) -> Ints:
         """The rows that stay active, of n."""
         stays = np.ones(n, np.bool_)
-        stays[self.retired] = False
+        put(stays, self.retired, False)
         return np.flatnonzero(stays)
 
 

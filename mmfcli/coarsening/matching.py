@@ -13,7 +13,7 @@ from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split_evenly
 from mmfcli.search.greedy_matching import NO_OFFER, accept, offer, row_and_place
 from mmfcli.search.interface import Quota
-from mmfcli.search.partners import chain_twins
+from mmfcli.search.partners import twins_in
 
 # Each row offers to merge along this many of its ties. Merging with a twin ranks as if it cost this many
 # times what either would pay for their common partner. Benchmark: labelled.
@@ -69,7 +69,7 @@ class Coarsening:
         partners = np.empty((n, PARTNERS + 1), Index)
         offers = np.empty((n, PARTNERS + 1), np.int64)
         best = np.empty(n, np.int64)
-        chain_twins(ties.partners, partners)
+        partners[:, PARTNERS] = twins_in(ties.partners)
         linked = list_offers(ties, partners, offers, best)
         least, most = quota.least, quota.most
         if least < most and linked:

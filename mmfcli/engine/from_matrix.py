@@ -25,6 +25,7 @@ from mmfcli.options import DEFAULT_TOL, Options
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import offsets
 from mmfcli.runtime.progress import Progress, silent
+from mmfcli.runtime.threads import put
 from mmfcli.search.interface import Search
 
 # The allowance is this share below the square of the tolerance, so that its root is not rounded above that.
@@ -122,7 +123,7 @@ def _result(matrix: InMemory, run: Run, search: Search[Any], options: Options, s
     diagonal[run.rows] = run.active.diagonal
     retired_at = np.zeros(run.n, np.uint32)
     for level, step in enumerate(run.steps, 1):
-        retired_at[step.retired] = level
+        put(retired_at, step.retired, level)
 
     recorded = asdict(options) | {"order": search.order}
     if matrix.read_with:
@@ -135,7 +136,7 @@ def _result(matrix: InMemory, run: Run, search: Search[Any], options: Options, s
         rotations=Rotations.joined([step.rotations for step in run.steps]),
         level_offsets=offsets(np.array([len(step.rotations) for step in run.steps], np.int64)),
         retired_at=retired_at,
-        diagonal=np.ldexp(diagonal, matrix.exponent),
+        diagonal=scaled(diagonal, matrix.exponent),
         core=scaled(core, matrix.exponent),
         level_errors=np.sqrt(np.cumsum(run.discards) / (matrix.squared_norm or 1.0)),
         norm=matrix.norm,
@@ -146,5 +147,5 @@ def _result(matrix: InMemory, run: Run, search: Search[Any], options: Options, s
         precision=matrix.precision,
         nodes=matrix.nodes,
         tree=tree,
-        input_diagonal=np.ldexp(run.first_diagonal, matrix.exponent),
+        input_diagonal=scaled(run.first_diagonal, matrix.exponent),
     )

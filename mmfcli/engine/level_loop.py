@@ -11,7 +11,7 @@ import numpy as np
 from mmfcli.active.interface import Active, Step
 from mmfcli.factors import packing
 from mmfcli.runtime.arrays import Index, Ints
-from mmfcli.runtime.threads import take
+from mmfcli.runtime.threads import put, take
 from mmfcli.search.interface import Quota, Search
 
 
@@ -106,7 +106,7 @@ class Run:
         if outcome is None:
             return False
         step = step.renamed(self.rows)
-        self.diagonal[step.retired] = outcome.wavelet_diagonal
+        put(self.diagonal, step.retired, outcome.wavelet_diagonal)
         self.steps.append(step)
         self.discards.append(outcome.discarded)
         self.lost += outcome.discarded

@@ -80,7 +80,8 @@ def _canonical(a: Any) -> sp.csr_array:
 def _check_indices(a: Any) -> None:
     width = a.shape[0] if a.format == "csc" else a.shape[1] // getattr(a, "blocksize", (1, 1))[1]
     rising = a.indptr[0] == 0 and a.indptr[-1] <= len(a.indices) and (a.indptr[1:] >= a.indptr[:-1]).all()
-    if not rising or (len(a.indices) and not 0 <= a.indices.min() <= a.indices.max() < width):
+    unsigned = a.indices.view(f"u{a.indices.itemsize}")  # a negative index then lies past the end
+    if not rising or (len(unsigned) and unsigned.max() >= width):
         raise MMFError("the sparse matrix has indices out of range")
 
 

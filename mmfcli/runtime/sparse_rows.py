@@ -33,8 +33,7 @@ class SparseRows(NamedTuple):
     @classmethod
     def of(cls, a: sp.csr_array) -> Self:
         """A view of the matrix's own entries."""
-        indptr = a.indptr.astype(Index)
-        indices = a.indices.view(Index) if a.indices.dtype == np.int32 else a.indices.astype(Index)
+        indptr, indices = (x.view(Index) if x.dtype == np.int32 else x.astype(Index) for x in (a.indptr, a.indices))
         return cls(indptr[:-1], indptr[1:], indices, a.data)
 
     def without_gaps(self, spare: int = 0) -> "SparseRows":

@@ -173,6 +173,15 @@ def take(values: NDArray[Scalar], indices: Ints) -> NDArray[Scalar]:
     return taken
 
 
+def put(target: NDArray[Scalar], indices: Ints, values: NDArray[Scalar] | float) -> None:
+    """`target[indices] = values` of a vector, on the workers. The indices are distinct."""
+
+    def put_some(first: int, last: int) -> None:
+        target[indices[first:last]] = values[first:last] if isinstance(values, np.ndarray) else values
+
+    split_evenly(put_some, len(indices), 1)
+
+
 def threads_worth(entries: int) -> int:
     """How many threads should share the reading of this many entries."""
     return 1 if entries < 2 * GRAIN else min(thread_count(), entries // GRAIN)

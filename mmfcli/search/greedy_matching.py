@@ -9,7 +9,7 @@ import numpy as np
 
 from mmfcli.runtime.arrays import Flags, Int, Ints
 from mmfcli.runtime.jit import compiled, inline, prefetch, subroutine
-from mmfcli.runtime.sorting import sort
+from mmfcli.runtime.sorting import sorted_keys
 from mmfcli.runtime.threads import split_evenly
 from mmfcli.search.interface import Quota
 
@@ -17,7 +17,7 @@ PLACE_BITS = 8
 # What follows the cost.
 NAME_MASK = 2**40 - 1
 # The limit on the offers comes from no more than this many rows, evenly spaced.
-SAMPLED_ROWS = 50_000
+SAMPLED_ROWS = 20_000
 NO_OFFER = 2**63 - 1
 OFFERS_AHEAD = 16
 # Looking through a row's offers takes as long as reading this many entries.
@@ -62,8 +62,7 @@ def accept(offers: Ints, best: Ints, partners: Ints, quota: Quota, shuffle: np.r
 
 def _accept_cheapest(offers: Ints, partners: Ints, taken: Flags, limit: int, most: int) -> Ints:
     """Of the offers up to `limit` whose rows are free."""
-    queue = np.concatenate(split_evenly(open_offers, len(offers), OPENING_COST, offers, taken, limit))
-    sort(queue)
+    queue = sorted_keys(split_evenly(open_offers, len(offers), OPENING_COST, offers, taken, limit))
     return accept_in_turn(queue, partners, taken, most)
 
 

@@ -7,7 +7,7 @@ from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Floats, Index, Int, Ints
 from mmfcli.runtime.jit import compiled, subroutine
 from mmfcli.runtime.lanes import LANES, LaneArray, Lanes, by_lane, where, zero_lanes
-from mmfcli.runtime.sorting import sort
+from mmfcli.runtime.sorting import sorted_keys
 from mmfcli.runtime.threads import split_evenly
 from mmfcli.search.greedy_matching import accept, offer, row_and_place
 from mmfcli.search.interface import ParallelSearch, Quota
@@ -37,8 +37,7 @@ class GreedyPairs(ParallelSearch):
         best = np.empty(active.size, np.int64)
         split_evenly(price_offers, active.size, ANGLES_COST, candidates, offers, best)
         accepted = accept(offers, best, candidates.partners, quota, self.shuffle)
-        sort(accepted)
-        rows, places, paired = pairs_first(accepted, alone)
+        rows, places, paired = pairs_first(sorted_keys([accepted]), alone)
         return rotate_pairs(rows, places[:paired], candidates)
 
 

@@ -38,30 +38,31 @@ def candidates_of(active: Searchable, strongest: int) -> Candidates:
     """
     survey = active.survey()
     partners = np.empty((active.size, strongest + SHARERS + 1), Index)
-    chain_twins(survey.columns, partners)
-    split_evenly(list_partners, active.size, SHARERS_COST, survey, partners)
+    split_evenly(list_partners, active.size, SHARERS_COST, survey, twins_in(survey.columns), partners)
     squared_norms = survey.squared_norms
     del survey  # its tables are as large as the two that follow
     return Candidates(active.diagonal, squared_norms, partners, *active.couplings(partners))
 
 
 @compiled
-def chain_twins(ranked: Ints, partners: Ints) -> None:
-    """Put in each row's last place its twin: the previous row whose list in `ranked` has the same head.
+def twins_in(ranked: Ints) -> Ints:
+    """Each row's twin: the previous row whose list in `ranked` has the same head, or else the row itself.
 
     A hub's leaves would otherwise all propose to the same few rows, and most would go unmatched.
     """
     n = len(ranked)
+    twins = np.empty(n, np.uint32)
     latest = np.full(n, n, np.uint32)
     for i in range(n):
         head = ranked[i, 0]
-        partners[i, partners.shape[1] - 1] = min(latest[head], np.uint32(i))
+        twins[i] = min(latest[head], np.uint32(i))
         latest[head] = i
+    return twins
 
 
 @compiled
-def list_partners(first: int, last: int, survey: Survey, partners: Ints) -> None:
-    """Fill in the places before the twin: the strongest neighbours, then the best rows two steps away."""
+def list_partners(first: int, last: int, survey: Survey, twins: Ints, partners: Ints) -> None:
+    """Fill in the strongest neighbours, then the best rows two steps away, then the twin."""
     _, columns, values = survey
     strongest = partners.shape[1] - SHARERS - 1
     twin_place = strongest + SHARERS
@@ -75,7 +76,7 @@ def list_partners(first: int, last: int, survey: Survey, partners: Ints) -> None
         height = min(LANES, last - top)
         for lane in range(height):
             i = np.uint64(top + lane)
-            twin = partners[i, twin_place]
+            twin = twins[i]
             for place in range(strongest):
                 partners[i, place] = known_cells[place, lane] = columns[i, place]
                 twin = np.uint32(i) if twin == columns[i, place] else twin
