@@ -1,6 +1,8 @@
 """Speed, error, size and memory of the factorization."""
 
+import time
 from functools import partial
+from unittest.mock import Mock, patch
 
 import numpy as np
 import scipy.io
@@ -9,6 +11,7 @@ import scipy.sparse as sp
 import mmfcli
 from benchmarks.common import command, kernel, named, normalized, pivoted_factors, roads, table, timed
 from mmfcli import gallery
+from mmfcli.runtime import threads as runtime_threads
 from mmfcli.runtime.limits import usable_threads
 
 
@@ -174,5 +177,29 @@ def threads(files, folder):
     }
     for job in jobs.values():
         job()  # compiles the loops
-    rows = ((name, *(timed(partial(job, threads=count), 2)[0] for count in counts)) for name, job in jobs.items())
-    table("Seconds by threads", ("Matrix", *map(str, counts)), rows)
+    rows = (
+        (name, *(timed(partial(job, threads=count), 2)[0] for count in counts), f"{_serial_share(job):.1%}")
+        for name, job in jobs.items()
+    )
+    table("Seconds by threads", ("Matrix", *map(str, counts), "Serial share"), rows)
+
+
+def _serial_share(job, cut_for=16):
+    """The share of the time outside the workers' jobs, when they are cut for many threads and run on one."""
+    in_jobs = []
+    alone = runtime_threads._alone
+
+    def measured(work, item):
+        start = time.perf_counter()
+        result = alone(work, item)
+        in_jobs.append(time.perf_counter() - start)
+        return result
+
+    def share():
+        in_jobs.clear()
+        seconds, _ = timed(partial(job, threads=cut_for), 1)
+        return 1 - sum(in_jobs) / seconds
+
+    in_turn = Mock(map=lambda work, items: list(map(work, items)))
+    with patch.multiple(runtime_threads, _alone=measured, ThreadPoolExecutor=lambda _: in_turn):
+        return np.median([share() for _ in range(3)])

@@ -59,8 +59,8 @@ class SparseActive(Searchable):
     def of(cls, a: sp.csr_array) -> Self:
         diagonal = np.zeros(a.shape[0])
         rows = SparseRows.empty(a.shape[0], a.nnz)
-        split(split_diagonal, a.indptr, SparseRows.of(a), diagonal, rows)
-        return cls(diagonal, rows)
+        entries = split(split_diagonal, a.indptr, SparseRows.of(a), diagonal, rows)
+        return cls(diagonal, rows, a.indptr, sum(entries))
 
     def repacked(self, fill: int) -> Searchable:
         if self.size**2 <= min(ARRAY_ENTRIES_PER_SPARSE * fill, DENSE_ENOUGH * self.entries):
@@ -158,12 +158,12 @@ class SparseActive(Searchable):
 
 
 @compiled
-def split_diagonal(first: int, last: int, source: SparseRows, diagonal: Floats, target: SparseRows) -> None:
-    """Copy each row's diagonal entry to `diagonal`, and its other nonzeros to `target`."""
+def split_diagonal(first: int, last: int, source: SparseRows, diagonal: Floats, target: SparseRows) -> int:
+    """Copy each row's diagonal entry to `diagonal`, and its other nonzeros to `target`. Return the count of those."""
     begin, end, indices, data = source
     new_begin, new_end, new_indices, new_data = target
     if first == last:
-        return
+        return 0
     at = np.uint64(begin[first])
     for i in range(first, last):
         new_begin[i] = at
@@ -175,6 +175,7 @@ def split_diagonal(first: int, last: int, source: SparseRows, diagonal: Floats, 
                 new_data[at] = data[p]
                 at += np.uint64(1)
         new_end[i] = at
+    return int(np.int64(at) - np.int64(begin[first]))
 
 
 @compiled

@@ -28,7 +28,7 @@ HURRIED_PACE = 0.45
 # Where a level keeps over the first share of the entries, every level is as slow as the first, and must
 # retire the second share of its most.
 STALLED_SHARE = 0.93
-REQUIRED_IF_STALLED = 0.7
+REQUIRED_IF_STALLED = 0.9
 
 
 def default_core(n: int) -> int:

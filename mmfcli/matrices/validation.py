@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from mmfcli.errors import MMFError, either
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import LARGEST_INDEX, Array, as_dense
+from mmfcli.runtime.threads import split_evenly
 
 SomeArray = TypeVar("SomeArray", bound=Array)
 
@@ -81,7 +82,8 @@ def _check_indices(a: Any) -> None:
     width = a.shape[0] if a.format == "csc" else a.shape[1] // getattr(a, "blocksize", (1, 1))[1]
     rising = a.indptr[0] == 0 and a.indptr[-1] <= len(a.indices) and (a.indptr[1:] >= a.indptr[:-1]).all()
     unsigned = a.indices.view(f"u{a.indices.itemsize}")  # a negative index then lies past the end
-    if not rising or (len(unsigned) and unsigned.max() >= width):
+    highest = split_evenly(lambda first, last: unsigned[first:last].max(initial=0), len(unsigned), 1)
+    if not rising or (len(unsigned) and max(highest) >= width):
         raise MMFError("the sparse matrix has indices out of range")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmfcli.runtime.arrays import Flags, Floats, Index, Ints, offsets
 from mmfcli.runtime.jit import compiled
-from mmfcli.runtime.threads import take
+from mmfcli.runtime.threads import each, take, threads_worth
 
 # What compiled code takes for `Rotations`: `support`, `starts`, `sizes` and `values`.
 RotationArrays = tuple[Ints, Ints, Ints, Floats]
@@ -49,12 +49,10 @@ class Rotations:
     def joined(cls, lists: Sequence[Self]) -> Self:
         lists = [cls.none(), *lists]
         shifts = offsets(np.array([len(part.support) for part in lists])).tolist()
-        return cls(
-            np.concatenate([part.support for part in lists]),
-            np.concatenate([part.starts + shift for part, shift in zip(lists, shifts, strict=False)]),
-            np.concatenate([part.sizes for part in lists]),
-            np.concatenate([part.values for part in lists]),
-        )
+        supports, starts, sizes, values = zip(*(part.arrays for part in lists), strict=True)
+        shifted = [part + shift for part, shift in zip(starts, shifts, strict=False)]
+        apply = each if threads_worth(shifts[-1]) > 1 else map
+        return cls(*apply(np.concatenate, (supports, shifted, sizes, values)))
 
     def __len__(self) -> int:
         return len(self.sizes)

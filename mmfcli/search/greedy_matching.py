@@ -57,7 +57,8 @@ def accept(offers: Ints, best: Ints, partners: Ints, quota: Quota, shuffle: np.r
     if quota.allowance < np.inf:
         costs = np.where(accepted > NAME_MASK, accepted | NAME_MASK, 0).view(np.float64)  # rounded up
         accepted = accepted[: quota.affordable(costs)]
-    return accepted & NAME_MASK
+    accepted &= NAME_MASK
+    return accepted
 
 
 def _accept_cheapest(offers: Ints, partners: Ints, taken: Flags, limit: int, most: int) -> Ints:

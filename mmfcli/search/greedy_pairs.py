@@ -45,7 +45,7 @@ def rotate_pairs(rows: Ints, places: Ints, candidates: Candidates) -> Step:
     """Rotate the first `rows` with their partners at `places`, by the best angle. The others retire as they are."""
     pairs = np.empty((len(places), 2), Index)
     values = np.empty(len(places))
-    retired = rows.astype(Index)
+    retired = rows.astype(Index, copy=False)
     split_evenly(solve_pairs, len(places), ANGLES_COST, retired, places, candidates, pairs, values)
     return Step(Rotations.of_pairs(pairs, values), retired, pairs=True)
 

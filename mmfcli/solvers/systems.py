@@ -79,7 +79,7 @@ def solve(
         threads: by default all cores.
         progress: called with what is being done and the share of it that is finished.
 
-    >>> solve(np.array([[2.0, 1], [1, 2]]), [3, 3]).x
+    >>> solve([[2, 1], [1, 2]], [3, 3]).x
     array([1., 1.])
     """
     if not 0 < tol < 1:
