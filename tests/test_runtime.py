@@ -4,6 +4,7 @@ from math import copysign, sqrt
 
 import numba
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -75,3 +76,16 @@ def test_mirrored_rows_are_symmetric_sorted_and_without_zeros(seed, n):
     np.testing.assert_array_equal(mirrored.toarray(), lower + lower.T + np.diag(diagonal))
     assert mirrored.has_canonical_format
     assert mirrored.data.all()
+
+
+@given(st.integers(0, 40), st.integers(1, 5))
+def test_brief_jobs_each_run_once(count, thread_count):
+    seen = []
+    with threads.workers(thread_count):
+        threads.run_each(seen.append, range(count))
+    assert sorted(seen) == list(range(count))
+
+
+def test_a_brief_job_that_fails_ends_the_others():
+    with threads.workers(3), pytest.raises(ZeroDivisionError):
+        threads.run_each(lambda item: 1 / (item - 7), range(10**5))

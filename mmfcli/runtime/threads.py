@@ -5,6 +5,7 @@ depend on the number of threads.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -113,6 +114,20 @@ def each_of_many(job: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     size = 1 + len(items) // (BATCHES_PER_THREAD * thread_count())
     batches = (items[first : first + size] for first in range(0, len(items), size))
     return list(chain.from_iterable(each(lambda batch: [job(item) for item in batch], batches)))
+
+
+def run_each(job: Callable[[Item], None], items: Sequence[Item]) -> None:
+    """As `each`, for brief jobs with no result. The caller works too, so that it need not be woken."""
+    waiting = iter(items)
+
+    def work(first: int, last: int) -> None:
+        try:
+            for item in waiting:
+                job(item)
+        finally:
+            deque(waiting, maxlen=0)  # after an error, nothing is left for the others
+
+    _over_ranges(work, list(range(1 + max(1, min(thread_count(), len(items))))), 0, ())
 
 
 def _in_context(context: Context, job: Callable[[Item], Result], item: Item) -> Result:

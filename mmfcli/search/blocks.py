@@ -10,7 +10,7 @@ from mmfcli.rotations.groups import Groups
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Flags, Floats, Index, Int, Ints, offsets
 from mmfcli.runtime.jit import compiled
-from mmfcli.runtime.threads import each
+from mmfcli.runtime.threads import run_each
 from mmfcli.search._block_bases import Bases, localized_bases, sharpen, spectral_bases
 from mmfcli.search.greedy_pairs import GreedyPairs
 from mmfcli.search.interface import GroupSearch, Quota
@@ -56,7 +56,7 @@ class Blocks(GroupSearch):
             first, batch = numbered
             _place(price(batch), bases, slice(first, first + len(batch)))
 
-        each(fill, groups.batches())
+        run_each(fill, groups.batches())
         directions, costs, diagonals = bases
         if self.compact:  # mixing a block's wavelets discards at most their spread about any one value
             costs = np.maximum.accumulate(costs + (diagonals - diagonals[:, :1]) ** 2, axis=1)

@@ -6,7 +6,7 @@ from mmfcli.active.interface import Searchable, Step
 from mmfcli.rotations.groups import Groups
 from mmfcli.rotations.reflectors import Rotations
 from mmfcli.runtime.arrays import Array, Index
-from mmfcli.runtime.threads import each
+from mmfcli.runtime.threads import run_each
 from mmfcli.search.greedy_pairs import GreedyPairs
 from mmfcli.search.interface import GroupSearch, Quota
 from mmfcli.search.neighbourhoods import neighbourhoods
@@ -60,7 +60,7 @@ class GrownSupports(GroupSearch):
             )
             retire_within(Blocks(inner, gram, price * spreads, batch.sizes.copy()), progress, draws, offered)
 
-        each(grow, groups.batches())
+        run_each(grow, groups.batches())
         chosen = np.sort(self.cheapest(offered.costs, quota, groups))
         rotations = Rotations.of_rows(offered.rows[chosen], offered.values[chosen], offered.sizes[chosen])
         return Step(rotations, offered.rows[chosen, 0])
