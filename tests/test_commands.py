@@ -60,6 +60,7 @@ def test_what_cannot_fit_is_refused_with_the_alternatives(cli):
 @pytest.mark.parametrize(("order", "method", "tolerance"), [(2, "basis", 1e-10), (4, "probes", 0.03)])
 def test_large_sparse_matrices_are_checked_without_their_square(cli, monkeypatch, order, method, tolerance):
     monkeypatch.setattr(verification, "ENTRYWISE", 100)
+    monkeypatch.setattr(verification, "FEWEST_BY_BASIS", 100)
     sp.save_npz("a.npz", gallery.grid(400) * 1e150)
     stated = cli("factorize", "a.npz", "--core", 20, "-k", order, "-o", "f.h5")["relative_error"]
     report = cli("reconstruct", "f.h5", "--against", "a.npz")

@@ -24,8 +24,10 @@ from mmfcli.runtime.threads import blas_threads, each, workers
 
 Job = TypeVar("Job")
 
-# Up to this many rows, every entry of a sparse matrix's approximation is formed and compared.
+# Up to this many rows, every entry of a sparse matrix's approximation is formed and compared. From the second
+# figure on, the sparse basis of pair rotations is as exact, and quicker. Benchmark: commands.
 ENTRYWISE = 20_000
+FEWEST_BY_BASIS = 3000
 # Factors whose error is an estimate are checked on every entry of a kernel of up to this many points.
 LARGEST_FORMED = 10_000
 # Rounding moves a fingerprint by less than this.
@@ -145,12 +147,12 @@ def _squared_error(factors: Factorization, matrix: InMemory, progress: Progress)
         x = np.random.default_rng(seed).choice([-1.0, 1.0], (n, PROBES_AT_ONCE))
         return missed(x, a @ x) / PROBES
 
-    if not matrix.is_sparse or n <= ENTRYWISE:
-        return _added(by_entries, strips(n, COLUMNS), progress), "entries"
-    if factors.order == 2:
+    if matrix.is_sparse and factors.order == 2 and n >= FEWEST_BY_BASIS:
         difference = matrix.squared_norm - _captured(factors, matrix)
         if difference > LEAST_BY_SUBTRACTION * matrix.squared_norm:
             return difference, "basis"
+    if not matrix.is_sparse or n <= ENTRYWISE:
+        return _added(by_entries, strips(n, COLUMNS), progress), "entries"
     return _added(by_probes, range(PROBES // PROBES_AT_ONCE), progress), "probes"
 
 

@@ -32,8 +32,7 @@ RESTART_FROM = 2
 RESTART_AT = 3
 # For a sparse matrix, a residual below this share of the largest can wait.
 SMALL_RESIDUAL = 1e-4
-# ARPACK's start: its spare triplets, tolerance and restarts, and the random vectors that join it.
-ARPACK_SPARES = 2
+# ARPACK's start: its tolerance and restarts, and the random vectors that join it.
 ARPACK_TOL = 1e-4
 ARPACK_RESTARTS = 100
 RANDOM_STARTS = 3
@@ -131,11 +130,11 @@ def sparse_triplets(x: Matrix, count: int, rng: np.random.Generator) -> Iterator
     from scipy.sparse.linalg import ArpackError, LinearOperator, svds
 
     start = np.empty((x.shape[1], 0))
-    if 2 * (count + ARPACK_SPARES) < min(x.shape):
+    if 2 * count < min(x.shape):
         operator = LinearOperator(x.shape, x.times, x.transposed_times, x.times, np.float64, x.transposed_times)
         first = rng.standard_normal(min(x.shape))
         with suppress(ArpackError):
-            start = svds(operator, count + ARPACK_SPARES, tol=ARPACK_TOL, v0=first, maxiter=ARPACK_RESTARTS)[2].T
+            start = svds(operator, count, tol=ARPACK_TOL, v0=first, maxiter=ARPACK_RESTARTS)[2].T
     width = start.shape[1] + RANDOM_STARTS if start.size else with_spares(count)
     extra = rng.standard_normal((x.shape[1], width - start.shape[1]))
     return improving_triplets(x, np.hstack([start, extra]), lambda _: width, rng)

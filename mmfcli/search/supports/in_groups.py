@@ -15,7 +15,7 @@ from mmfcli.search.supports.polishing import settle
 # A pivot is taken if its fresh cost is within this factor of the lowest promise. Benchmark: orders.
 SLACK = 1.1
 # This share of a support's rows shows its pivot's promise. Benchmark: orders.
-TRIAL_SHARE = 0.75
+TRIAL_SHARE = 0.625
 
 
 class Offered(NamedTuple):
