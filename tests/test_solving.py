@@ -1,6 +1,7 @@
 """The preconditioner and the solver."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,7 @@ def test_a_laplacian_gets_the_least_norm_solution_or_a_reason(rng):
     b = a @ rng.standard_normal(a.shape[0])
     np.testing.assert_allclose(solve(a, b, tol=1e-12).x, np.linalg.pinv(dense(a), hermitian=True) @ b, atol=1e-8)
     with pytest.raises(MMFError, match="sum to zero"):
-        solve(a, b + 1)
+        solve(a, b + (a.diagonal() > 0))
 
 
 def test_a_zero_right_hand_side():
@@ -361,3 +362,42 @@ def test_laplacians_with_weights_of_ten_decades(seed):
     assert solve(plain, plain @ x).converged
     assert solve(normalized, normalized @ x).converged
     assert not solve(normalized, normalized @ x[:, 0] + 1e-3 * x[:, 1], max_iterations=300).converged
+
+
+@given(seed=st.integers(0, 10**6), n=st.sampled_from([3, 4, 5, 40]), is_symmetric=st.booleans())
+@settings(max_examples=60)
+def test_a_repeated_equation_with_another_right_side_is_no_success(seed, n, is_symmetric):
+    rng = np.random.default_rng(seed)
+    a, rows = rng.integers(-2, 3, (n, n)), [*range(n - 1), 0]
+    a = (a + a.T)[rows][:, rows] if is_symmetric else a[rows]
+    b = a @ rng.integers(1, 4, n) + (np.arange(n) == 0) * rng.choice([1, 1e-3])
+    with suppress(MMFError):
+        assert not solve(a, b, triangular=True, max_iterations=300).converged
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ([[-1, 2, -2, 2], [0, 0, 0, 0], [2, 1, 0, 2], [1, -2, 0, 0]], [1, -2, -2, 3]),
+        ([[0, 0, -1], [0, 0, -1], [-1, -1, 0]], [3, -3, 0]),
+    ],
+)
+def test_the_rounding_of_a_huge_x_excuses_no_residual(a, b):
+    assert not solve(a, b).converged
+
+
+def test_an_empty_row_is_named():
+    with pytest.raises(MMFError, match="row 2 of the matrix is empty"):
+        solve(np.diag([1.0, 0, 2]), [1, 1, 1])
+
+
+def test_a_constraint_that_sums_to_zero_leaves_a_dense_matrix_its_factors(rng):
+    constraint = np.eye(30)[:1] - np.eye(30)[1:2]
+    a = np.block([[kernel(30) + 1e-6 * np.eye(30), constraint.T], [constraint, np.zeros((1, 1))]])
+    solution = solve(a, rng.standard_normal(31))
+    assert (solution.converged, solution.method) == (True, "direct")
+
+
+def test_the_preconditioner_refuses_a_complex_vector():
+    with pytest.raises(MMFError, match="complex"):
+        preconditioner(GRID) @ np.full(400, 1j)

@@ -15,7 +15,7 @@ SINGULAR_CONDITION = 1e15
 
 
 class Dense:
-    """What refinement needs of a matrix, as `Sparse` has it."""
+    """What refinement needs of a matrix. `Sparse` has the same methods."""
 
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix

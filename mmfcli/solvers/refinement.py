@@ -12,13 +12,13 @@ from mmfcli.errors import MMFError
 from mmfcli.matrices.in_memory import InMemory
 from mmfcli.runtime import memory
 from mmfcli.runtime.arrays import Flags, Floats
-from mmfcli.solvers.algebra.columns import dots, norms, zeros_like
+from mmfcli.solvers.algebra.columns import norms, zeros_like
 from mmfcli.solvers.algebra.sparse import Sparse
 from mmfcli.solvers.balancing import Balanced, as_it_is, balanced
 from mmfcli.solvers.dense import Dense, DirectSolver
+from mmfcli.solvers.inputs import as_sparse
 from mmfcli.solvers.krylov import ROUNDING
 from mmfcli.solvers.methods import GeneralSolver, SymmetricSolver, row_weights
-from mmfcli.solvers.multigrid.cycle import as_sparse
 from mmfcli.solvers.null_space import Constants, constant_null_vectors, grounded_rows
 
 # A Krylov method's own residual drifts from the true one, so it aims this far below the tolerance, and
@@ -28,8 +28,10 @@ DEEPEST_REDUCTION = 1e-12
 # At the limit of rounding, x is the answer if one more correction moves it by less than this share. In a singular
 # system, it keeps moving.
 SETTLED = 1e-3
-# Below this share of `|x|ᵀ |A| |x|`, `xᵀ A x` is rounding.
-NULL_ENERGY = 4 * ROUNDING
+# With rows of equal size, a residual above this may be a part of b that has no solution. The matrix is then probed with
+# a random right-hand side, of which a singular one would leave about 1/√n. It may leave PROBE_TOL times that.
+INNOCENT = 1e-10
+PROBE_TOL = 1e-3
 # A pass that leaves more than the first share of the residual is slow, and more than the second is idle.
 # Benchmark: systems.
 SLOW_PASS = 0.01
@@ -73,11 +75,12 @@ class System:
 
     @classmethod
     def direct(cls, matrix: InMemory) -> Self | None:
-        """None unless the matrix is dense, and neither singular nor perhaps a Laplacian."""
+        """None unless the matrix is dense, and not singular, as a Laplacian is within its precision."""
         if not isinstance(matrix.values, np.ndarray):
             return None
         a = Dense(matrix.values)
-        if not grounded_rows(a.sums, a.n, matrix.precision).all():
+        is_grounded = grounded_rows(a.sums, a.n, matrix.precision).all()
+        if not is_grounded and constant_null_vectors(as_sparse(matrix), matrix.precision):
             return None
         memory.require(a.matrix.nbytes, "the LU factors")
         weights = row_weights(a.sums)
@@ -88,16 +91,26 @@ class System:
         """b without its part that a Laplacian cannot reach, which must be less than this share of it."""
         if self.left_constants is None:
             return b
-        side = self.balanced.right_side(b)
-        unreachable = self.balanced.original_residual(side - self.left_constants.removed_from(side))
+        unreachable = self._unreachable(b)
         if (norms(unreachable) > slack * norms(b)).any():
+            empty = np.flatnonzero((self.a.sums.absolute == 0) & b.reshape(len(b), -1).any(axis=1))
             raise MMFError(
-                "there is no solution: the matrix is singular as a graph Laplacian is, so the right-hand side "
-                "must sum to zero on each connected component"
+                f"there is no solution: row {empty[0] + 1:,} of the matrix is empty, but not of the right-hand side"
+                if len(empty)
+                else "there is no solution: within rounding, the matrix is singular as a graph Laplacian is, so the "
+                "right-hand side must sum to zero on each connected component"
             )
         return b - unreachable
 
-    def refined(self, b: Floats, tol: float, limit: int, watch: Callable[[float], None]) -> Refined:
+    def _unreachable(self, b: Floats) -> Floats:
+        if self.left_constants is None:
+            return zeros_like(b)
+        side = self.balanced.right_side(b)
+        return self.balanced.original_residual(side - self.left_constants.removed_from(side))
+
+    def refined(
+        self, b: Floats, tol: float, limit: int, watch: Callable[[float], None], allows_rounding: bool = True
+    ) -> Refined:
         """Solve for a vector or `LANES` columns in at most `limit` iterations. `watch` is told each worst residual.
 
         The residual is measured twice, as it is and with rows of equal size. By the first measure alone,
@@ -133,11 +146,12 @@ class System:
             size = measured.max()
             if size <= tol:
                 return Refined(x, True, iterations)
-            terms = self.a.absolute_times(abs(x))
-            at_the_limit = (measured <= np.maximum(tol, sizes(self._rounding_of(terms + abs(b))))).all()
-            is_settled = (norms(correction) <= SETTLED * norms(x)) & ~self._is_null(x, b, terms)
-            if at_the_limit and iterations < limit and (is_settled | (measured <= tol)).all():
-                return Refined(x, True, iterations)
+            at_the_limit = (measured <= np.maximum(tol, sizes(self._rounding_of(x, b)))).all()
+            is_settled = ((measured <= tol) | (norms(correction) <= SETTLED * norms(x))).all()
+            if allows_rounding and at_the_limit and is_settled and iterations < limit:
+                if measured[1].max() <= max(tol, INNOCENT) or self._solves_any_side(limit):
+                    return Refined(x, True, iterations)
+                break
 
             is_slow = not size <= SLOW_PASS * least
             idle_passes = 0 if size <= IDLE_PASS * least else idle_passes + 1
@@ -152,13 +166,14 @@ class System:
                 measured = sizes(residual)
         return Refined(best, False, iterations)
 
-    def _rounding_of(self, terms: Floats) -> Floats:
+    def _rounding_of(self, x: Floats, b: Floats) -> Floats:
         """What rounding leaves of a residual. Its sum over a singular component is spread over all the rows."""
+        terms = self.a.absolute_times(abs(x)) + abs(b)
         spread = 0.0 if self.constants is None else terms - self.constants.removed_from(terms)
         return ROUNDING * (terms + spread)
 
-    def _is_null(self, x: Floats, b: Floats, terms: Floats) -> Flags:
-        """Whether `xᵀ A x` is rounding. Conjugate gradients grow such an x if a singular system has no solution."""
-        energy = dots(x, self.balanced.right_side(b))
-        bound = dots(abs(x), abs(self.balanced.right_side(terms)))
-        return (energy <= NULL_ENERGY * bound) & (self.solver.method == "cg")
+    def _solves_any_side(self, limit: int) -> bool:
+        """If a singular system has no solution, x can grow until its rounding hides the residual."""
+        b = np.random.default_rng(0).standard_normal(self.a.n) / self.weights
+        tol = PROBE_TOL / np.sqrt(self.a.n)
+        return self.refined(b - self._unreachable(b), tol, limit, lambda _: None, allows_rounding=False).converged

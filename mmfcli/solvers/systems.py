@@ -19,7 +19,7 @@ from mmfcli.runtime.arrays import Floats
 from mmfcli.runtime.progress import Progress, silent
 from mmfcli.runtime.threads import blas_threads, workers
 from mmfcli.solvers.algebra.columns import norms
-from mmfcli.solvers.multigrid.cycle import near_null_vectors
+from mmfcli.solvers.inputs import near_null_vectors
 from mmfcli.solvers.refinement import Refined, System
 from mmfcli.solvers.right_sides import solve_columns
 

@@ -19,6 +19,8 @@ from mmfcli.solvers.multigrid.relaxation import Relaxation
 # Benchmark: elasticity.
 DAMPING = 4 / 3
 POWER_STEPS = 8
+# An entry below this share of its diagonal entries' geometric mean joins no nodes. Benchmark: elasticity.
+WEAK = 0.03
 # On an aggregate, a vector is a combination of the others if they leave less than this share of it.
 DEPENDENT = 1e-10
 
@@ -36,7 +38,7 @@ class Aggregation:
         relaxation = Relaxation(a, inverse)
         for vector in self.vectors:  # which brings them to zero where the boundary is held
             relaxation.smooth(vector, masses)
-        aggregates = aggregate_nodes(a.rows, self.nodes, *members(self.nodes))[self.nodes]
+        aggregates = aggregate_nodes(a.rows, np.sqrt(inverse / WEAK), self.nodes, *members(self.nodes))[self.nodes]
         tentative = self._fit(aggregates)
         if not is_worth_a_grid(tentative.shape[1], a.n):
             return Relaxed(relaxation, None), None
@@ -77,10 +79,11 @@ def _spectral_radius(a: Sparse, inverse: Floats) -> float:
 
 
 @compiled
-def aggregate_nodes(a: SparseRows, nodes: Ints, rows: Ints, bounds: Ints) -> Ints:
+def aggregate_nodes(a: SparseRows, scale: Floats, nodes: Ints, rows: Ints, bounds: Ints) -> Ints:
     """A node whose neighbours are all free starts an aggregate with them. Those left over then join a neighbour's.
 
-    Each node has the `rows` between its `bounds`. One with no neighbours is left to relaxation.
+    Each node has the `rows` between its `bounds`. Neighbours have an entry above 1, once rows and columns are
+    multiplied by `scale`. A node that has none is left to relaxation.
     """
     begin, end, indices, data = a
     aggregates = np.full(len(bounds) - 1, NO_AGGREGATE)
@@ -93,14 +96,14 @@ def aggregate_nodes(a: SparseRows, nodes: Ints, rows: Ints, bounds: Ints) -> Int
         has_neighbours = False
         for i in own:
             for p in range(begin[i], end[i]):
-                if data[p] != 0 and nodes[indices[p]] != node:
+                if abs(data[p]) * scale[i] * scale[indices[p]] > 1 and nodes[indices[p]] != node:
                     has_neighbours = True
                     fallbacks[node] = max(fallbacks[node], aggregates[nodes[indices[p]]])
         if has_neighbours and fallbacks[node] == NO_AGGREGATE:
             aggregates[node] = count
             for i in own:
                 for p in range(begin[i], end[i]):
-                    if data[p] != 0:
+                    if abs(data[p]) * scale[i] * scale[indices[p]] > 1:
                         aggregates[nodes[indices[p]]] = count
             count += 1
     for node in range(len(aggregates)):

@@ -4,31 +4,21 @@ from contextlib import suppress
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from mmfcli.errors import MMFError, naming, option
 from mmfcli.matrices.conversion import MatrixLike, symmetric
-from mmfcli.matrices.in_memory import InMemory
-from mmfcli.matrices.matrix import Matrix
-from mmfcli.matrices.vectors import VectorsLike, real_vectors
-from mmfcli.runtime import memory
+from mmfcli.matrices.validation import require_real
+from mmfcli.matrices.vectors import VectorsLike
 from mmfcli.runtime.arrays import Floats
 from mmfcli.runtime.threads import workers
 from mmfcli.solvers.algebra import columns
 from mmfcli.solvers.algebra.sparse import Sparse
+from mmfcli.solvers.inputs import as_sparse, near_null_vectors
 from mmfcli.solvers.multigrid.grid import Eliminated
 from mmfcli.solvers.multigrid.hierarchy import hierarchy_of
 from mmfcli.solvers.multigrid.relaxation import Indefinite
 from mmfcli.solvers.multigrid.stand_in import definite_stand_in
-
-# The peak bytes for each row and each entry of the matrix, and for each row and near-null vector. Benchmark: solve.
-BYTES_PER_ROW = 200
-BYTES_PER_ENTRY = 60
-BYTES_PER_NEAR_NULL = 200
-# The work of building the grids grows with the square of the near-null vectors.
-MOST_NEAR_NULL = 32
 
 
 class Multigrid:
@@ -68,7 +58,7 @@ class Multigrid:
         return x
 
 
-class Preconditioner(LinearOperator):
+class CycleOperator(LinearOperator):
     """The cycle of a matrix that was given in this unit."""
 
     def __init__(self, multigrid: Multigrid, unit: float) -> None:
@@ -79,6 +69,7 @@ class Preconditioner(LinearOperator):
         self._unit = unit
 
     def _matvec(self, b: ArrayLike) -> Floats:
+        require_real(np.asarray(b).dtype)
         x = self._multigrid.apply(np.array(b, np.float64).ravel())
         return x if self._unit == 1 else x / self._unit
 
@@ -94,7 +85,7 @@ class Preconditioner(LinearOperator):
 
 def preconditioner(
     a: MatrixLike, *, near_null: VectorsLike | None = None, symmetrize: bool = False, threads: int | None = None
-) -> Preconditioner:
+) -> CycleOperator:
     """A multigrid cycle for `scipy.sparse.linalg.cg(a, b, M=...)`, or for `minres` if `a` is indefinite.
 
     It prints as a table of its grids.
@@ -112,25 +103,4 @@ def preconditioner(
     with workers(threads):
         matrix = symmetric(a, symmetrize)
         vectors = near_null_vectors(near_null, matrix)
-        return Preconditioner(Multigrid(as_sparse(matrix), vectors), 2.0**matrix.exponent)
-
-
-def as_sparse(matrix: InMemory) -> Sparse:
-    """In its unit. Refuses a matrix whose cycle would not fit in memory."""
-    memory.require(BYTES_PER_ENTRY * matrix.nonzeros + BYTES_PER_ROW * matrix.n, "the preconditioner")
-    return Sparse(sp.csr_array(matrix.values))
-
-
-def near_null_vectors(given: VectorsLike | None, matrix: Matrix) -> Floats | None:
-    """As columns, each with a largest entry of 1."""
-    if given is None:
-        return None
-    with naming(option("near_null")):
-        vectors = real_vectors(given, matrix.n, matrix.nodes).reshape(matrix.n, -1)
-        if vectors.shape[1] > MOST_NEAR_NULL:
-            raise MMFError(f"it may have {MOST_NEAR_NULL} columns at most, not {vectors.shape[1]:,}")
-        memory.require(BYTES_PER_NEAR_NULL * vectors.size, "the preconditioner")
-        largest = abs(vectors.astype(np.float64)).max(axis=0)
-        if not largest.all():
-            raise MMFError("it has a column of zeros")
-    return (vectors / largest).astype(np.float64, copy=False)
+        return CycleOperator(Multigrid(as_sparse(matrix), vectors), 2.0**matrix.exponent)

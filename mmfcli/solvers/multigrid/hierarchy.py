@@ -49,7 +49,7 @@ def hierarchy_of(a: Sparse, near_null: Floats | None) -> Hierarchy:
 
 
 def _coarsening_for(vectors: Floats, layout: Layout, rows: Ints) -> Classical | Aggregation:
-    """For the matrix with its rows in this sequence."""
+    """For the matrix with its rows in this sequence. Classical grids are the better ones, but hold only one vector."""
     vectors = vectors.take(rows, axis=1)
     if len(vectors) == 1:
         return Classical(vectors[0], layout.fields_of(rows, len(rows)).astype(np.uint8))
