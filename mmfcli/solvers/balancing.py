@@ -7,8 +7,10 @@ import scipy.sparse as sp
 
 from mmfcli.runtime.arrays import Floats, Ints
 from mmfcli.runtime.jit import compiled
+from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.solvers.algebra import columns
 from mmfcli.solvers.algebra.sparse import Sparse
+from mmfcli.solvers.algebra.traversal import breadth_first
 
 # A matrix whose asymmetry is below this is symmetric but for the rounding of its row weights.
 SYMMETRIC = 1e-13
@@ -81,7 +83,10 @@ def _matching_weights(a: sp.csr_array, inverse_diagonal: Floats) -> Floats | Non
     reciprocals = sp.csr_array(a.T)
     reciprocals.data = 1 / reciprocals.data
     ratios = sp.csr_array(a.multiply(reciprocals))
-    weights = spread_weights(ratios.indptr, ratios.indices, ratios.data, inverse_diagonal)
+    rows = SparseRows.of(ratios)
+    sequence = np.empty(len(inverse_diagonal), np.int32)
+    breadth_first(rows, len(sequence), sequence)
+    weights = spread_weights(rows, sequence, inverse_diagonal)
     with np.errstate(over="ignore"):
         diagonal = abs(weights * a.diagonal())[a.diagonal() != 0]
     if not np.isfinite(weights).all() or not weights.all():
@@ -92,27 +97,15 @@ def _matching_weights(a: sp.csr_array, inverse_diagonal: Floats) -> Floats | Non
 
 
 @compiled
-def spread_weights(indptr: Ints, indices: Ints, ratios: Floats, starts: Floats) -> Floats:
-    """Breadth first through each component, from `starts` at its first row, with `w_j = w_i · ratio_ij`."""
-    n = len(starts)
+def spread_weights(ratios: SparseRows, sequence: Ints, starts: Floats) -> Floats:
+    """In a breadth-first sequence, from `starts` at each component's first row, with `w_j = w_i · ratio_ij`."""
     weights = starts.copy()
-    reached = np.zeros(n, np.bool_)
-    queue = np.empty(n, np.int64)
-    head = tail = 0
-    for root in range(n):
-        if reached[root]:
-            continue
-        reached[root] = True
-        queue[tail] = root
-        tail += 1
-        while head < tail:
-            i = queue[head]
-            head += 1
-            for p in range(indptr[i], indptr[i + 1]):
-                j = indices[p]
-                if not reached[j]:
-                    reached[j] = True
-                    weights[j] = weights[i] * ratios[p]
-                    queue[tail] = j
-                    tail += 1
+    is_set = np.zeros(len(starts), np.bool_)
+    for i in sequence:
+        is_set[i] = True
+        for p in range(ratios.begin[i], ratios.end[i]):
+            j = ratios.indices[p]
+            if not is_set[j]:
+                is_set[j] = True
+                weights[j] = weights[i] * ratios.data[p]
     return weights
