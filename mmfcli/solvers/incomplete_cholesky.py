@@ -1,4 +1,4 @@
-"""An incomplete factorization `Uᵀ D U` that exists for every definite matrix (Ajiz and Jennings 1984).
+"""An incomplete factorization `Uᵀ D U` that exists for every definite matrix, by Ajiz-Jennings compensation.
 
 A small entry is dropped, and its size is added to the diagonal of its row and of its column. So the factors' product
 is never less than the matrix.

@@ -1,4 +1,4 @@
-"""Smoothed aggregation, whose coarse spaces hold several near-null vectors (Vaněk, Mandel and Brezina 1996)."""
+"""Smoothed aggregation, whose coarse spaces hold several near-null vectors."""
 
 from math import sqrt
 

@@ -1,4 +1,4 @@
-"""Interpolating each fine row from a few coarse ones, by its ties (De Sterck, Falgout, Nolting and Yang 2008).
+"""Interpolating each fine row from a few coarse ones within two steps, by its ties.
 
 A tie to another fine row is passed on to that row's *sources*, the coarse rows that it depends on most. If the two rows
 have sources in common, only those get it.

@@ -1,4 +1,4 @@
-"""Choosing the next grid's rows, so that every other row is strongly tied to one (Ruge and Stüben 1987).
+"""The Ruge-Stüben splitting: choosing the next grid's rows, so that every other row is strongly tied to one.
 
 The *candidate* v is a vector that relaxation hardly changes. Two rows' *tie* is `−a_ij v_i v_j`.
 """
