@@ -12,16 +12,16 @@ from mmfcli.solvers.incomplete_cholesky import incomplete_cholesky
 from mmfcli.solvers.krylov import Operator
 from mmfcli.solvers.multigrid.fields import layout_of
 
-# The diagonal goes on while each stretch of this many iterations divides the residual by the second figure.
-# Benchmark: solve.
+# The diagonal goes on while each stretch of iterations divides the residual by the gain. Benchmark: solve.
 DIAGONAL_STRETCH = 3
 DIAGONAL_GAIN = 3.5
-# In a stiffness matrix, more than this share of the weight off the diagonal is positive. Incomplete factors then
-# mostly beat a multigrid that has no near-null vectors, unless it finds fields and has more rows than the second
-# figure. It takes about as long as their stretch, so they go on only if that nearly solved the system.
-# Benchmark: elasticity.
+# The figures from here on are measured by the benchmark `elasticity`.
+# In a stiffness matrix, more than this share of the weight off the diagonal is positive. Incomplete factors then mostly
+# beat a multigrid that has no near-null vectors.
 STIFF_SHARE = 0.3
+# Past this many rows they do not, if the multigrid finds fields.
 LARGEST_WITH_FIELDS = 100_000
+# Their stretch takes about as long as multigrid would, so they go on only if it nearly solved the system.
 CHOLESKY_STRETCH = 300
 CHOLESKY_GAIN = 1e5
 

@@ -18,10 +18,11 @@ from mmfcli.solvers.multigrid.renumbering import banded_sequence
 
 # A grid of at most this many rows is solved directly. Benchmark: solve.
 COARSEST = 100
-# A diagonal entry below this share of its row's mass is a null vector's, and so is an eigenvalue of the coarsest grid,
-# at a unit diagonal, below the second figure. One below the third is negative by more than rounding.
+# A diagonal entry below this share of its row's mass is a null vector's.
 NULL_DIAGONAL = 1e-13
+# So is an eigenvalue of the coarsest grid, at a unit diagonal, below this.
 NULL_EIGENVALUE = 1e-11
+# One below this is negative by more than rounding.
 NEGATIVE_EIGENVALUE = -1e-6
 
 

@@ -13,12 +13,12 @@ from mmfcli.solvers.multigrid.grid import Coarsened, Eliminated, Relaxed, Transf
 from mmfcli.solvers.multigrid.relaxation import Relaxation
 
 # The figures here are measured by the benchmark `solve`.
-# A row is interpolated from this many at most, from the second figure in a graph with hubs, and from one if the next
-# grid would fill in even so. Hubs are rows of that many times the mean length, if the last share of all rows is so.
+# A row is interpolated from this many at most, or from one if the next grid would fill in.
 WIDTH = 4
 WIDTH_AMONG_HUBS = 2
-HUB_LENGTH = 3
+# A graph has hubs if HUB_SHARE of its rows are over HUB_LENGTH times as long as the mean.
 HUB_SHARE = 0.02
+HUB_LENGTH = 3
 # The candidate's entries count as at least this share of its largest.
 LEAST_CANDIDATE = 1e-8
 # A guess at the candidate is good enough below this misfit.
