@@ -12,7 +12,7 @@ from mmfcli.active.interface import GroupBlocks
 from mmfcli.active.mixing import Mixing
 from mmfcli.runtime.arrays import Floats, Int, Ints
 from mmfcli.runtime.jit import compiled, subroutine
-from mmfcli.runtime.lanes import LANES, LaneArray, as_lanes, by_lane, in_lanes, zero_lanes
+from mmfcli.runtime.lanes import LANES, LaneArray, Lanes, as_lanes, by_lane, in_lanes, zero_lanes
 from mmfcli.runtime.sparse_rows import SparseRows
 
 ONE = np.uint64(1)
@@ -135,7 +135,7 @@ def widen(columns: Ints, mixing: Mixing, widened: Widened) -> tuple[Int, Int, In
 
 
 @subroutine
-def squared_sum(values: LaneArray, count: Int) -> LaneArray:
+def squared_sum(values: LaneArray, count: Int) -> Lanes:
     total = in_lanes(0.0)
     for p in range(count):
         total += values[p] * values[p]

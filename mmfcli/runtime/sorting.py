@@ -55,6 +55,7 @@ def _buckets_of(keys: Ints, splitters: Ints) -> tuple[Ints, Ints]:
 
 @compiled
 def _deal_keys(keys: Ints, buckets: Ints, cursors: Ints, dealt: Ints) -> None:
+    """A counting sort, given where each bucket starts."""
     for i in range(len(keys)):
         dealt[np.uint64(cursors[buckets[i]])] = keys[i]
         cursors[buckets[i]] += 1
@@ -63,14 +64,6 @@ def _deal_keys(keys: Ints, buckets: Ints, cursors: Ints, dealt: Ints) -> None:
 def members(labels: Ints, count: int = 0) -> tuple[Ints, Ints]:
     """The indices sorted by label, and the offsets of each label's run, for `count` labels at least."""
     bounds = offsets(np.bincount(labels, minlength=count))
-    return _deal(labels.astype(Index, copy=False), bounds[:-1].copy()), bounds
-
-
-@compiled
-def _deal(labels: Ints, cursors: Ints) -> Ints:
-    """A counting sort, given where each label's run starts."""
-    indices = np.empty(len(labels), np.uint32)
-    for i in range(len(labels)):
-        indices[np.uint64(cursors[labels[i]])] = i
-        cursors[labels[i]] += 1
-    return indices
+    indices = np.empty(len(labels), Index)
+    _deal_keys(np.arange(len(labels), dtype=Index), labels.astype(Index, copy=False), bounds[:-1].copy(), indices)
+    return indices, bounds

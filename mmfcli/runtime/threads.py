@@ -120,14 +120,24 @@ def run_each(job: Callable[[Item], None], items: Sequence[Item]) -> None:
     """As `each`, for brief jobs with no result. The caller works too, so that it need not be woken."""
     waiting = iter(items)
 
-    def work(first: int, last: int) -> None:
+    def work(_: int) -> None:
         try:
             for item in waiting:
                 job(item)
         finally:
             deque(waiting, maxlen=0)  # after an error, nothing is left for the others
 
-    _over_ranges(work, list(range(1 + max(1, min(thread_count(), len(items))))), 0, ())
+    _each_with_caller(work, range(min(thread_count(), len(items))))
+
+
+def _each_with_caller(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As `each`, but the caller takes the first item itself."""
+    pool = _pool.get()
+    if pool is None or not items:
+        return each(job, items)
+    run = partial(_in_context, copy_context(), job)
+    later = pool.executor.map(run, items[1:])
+    return [run(items[0]), *later]
 
 
 def _in_context(context: Context, job: Callable[[Item], Result], item: Item) -> Result:
@@ -168,13 +178,8 @@ def _over_ranges(job: Callable[..., Result], cuts: list[int], entries: int, argu
     def run(ends: tuple[int, int]) -> Result:
         return job(*ends, *arguments)
 
-    pool = _pool.get()
-    if pool is None or entries > BRIEF:
-        return each(run, pairwise(cuts))
-    first, *others = pairwise(cuts)
-    context = copy_context()
-    later = pool.executor.map(partial(_in_context, context, run), others)
-    return [_in_context(context, run, first), *later]
+    ranges = list(pairwise(cuts))
+    return each(run, ranges) if entries > BRIEF else _each_with_caller(run, ranges)
 
 
 def take(values: NDArray[Scalar], indices: Ints) -> NDArray[Scalar]:

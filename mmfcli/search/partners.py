@@ -10,7 +10,7 @@ from mmfcli.runtime.jit import compiled, prefetch, subroutine
 from mmfcli.runtime.lanes import LANES, LaneArray, Lanes, by_lane, where, zero_lanes
 from mmfcli.runtime.threads import split_evenly
 
-# Rows that share a column are sought through this many of the largest entries, and two of them are kept.
+# Rows that share a column are sought through the surveyed entries, and this many of them are kept.
 # The first must promise this share of the strongest neighbour's gain, and the second this share of the
 # first's. Benchmark: orders.
 SHARERS = 2

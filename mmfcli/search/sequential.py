@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mmfcli.active.dense import ENTRIES_AT_ONCE
 from mmfcli.active.interface import Step
 from mmfcli.active.sequential import SequentialActive, as_reflector, reflector_of, retire_from_gram
 from mmfcli.rotations.reflectors import Rotations
@@ -28,8 +29,6 @@ GRAM_STRIP = 256
 BOUND_MARGIN = 1e-12
 # A variance counts as at least this share of the largest.
 LEAST_VARIANCE = 1e-15
-# A vectorized loop reads this many entries in the time that a sparse one reads one.
-ENTRIES_AT_ONCE = 8
 
 
 class SequentialSearch(Search[SequentialActive]):

@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
 
 def solve_columns(solver: Solver, sides: NDArray[Any], tol: float, tell: Progress) -> tuple[Floats, Outcome]:
     columns = np.flatnonzero(sides.any(axis=0)).tolist()
-    shares_passes = solver.takes_columns and len(columns) > 1 and memory.fits(SHARING_BYTES * len(sides))
+    shares_passes = solver.takes_columns and len(columns) >= FEWEST_SHARING and memory.fits(SHARING_BYTES * len(sides))
     batches = _batches(columns, shares_passes)
 
     def watch(finished: int, residual: float) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from mmfcli.runtime.arrays import Floats, Index, Ints
+from mmfcli.runtime.arrays import LARGEST_INDEX, Floats, Index, Ints
 from mmfcli.runtime.jit import compiled
 from mmfcli.runtime.sparse_rows import SparseRows
 from mmfcli.runtime.threads import split_evenly
@@ -38,7 +38,7 @@ def fills_in(down: Sparse, a: Sparse, up: Sparse) -> bool:
 def _pieces(rows: Ints, down: Sparse, a: Sparse, up: Sparse) -> list[sp.csr_array]:
     """These rows of the product. Its size is not known beforehand, so each piece holds as many as fit."""
     width = up.matrix.shape[1]
-    capacity = min(2 * a.matrix.nnz * len(rows) // down.n + 2 * width, 2**31 - 1)
+    capacity = min(2 * a.matrix.nnz * len(rows) // down.n + 2 * width, LARGEST_INDEX)
     pieces = []
     while len(rows):
         indptr = np.zeros(len(rows) + 1, np.int32)
